@@ -68,7 +68,7 @@ def _nms_row(files: Files, model: str) -> list[object]:
     seconds, differing = [], 0
     for candidates in images:
         calls = (
-            partial(nms, *candidates, iou=0.7),
+            partial(nms, *candidates[:3], iou=0.7),
             partial(batched_nms, *map(torch.from_numpy, candidates), 0.7),
         )
         seconds.append([min(timeit.repeat(call, number=1, repeat=3)) for call in calls])

@@ -30,7 +30,7 @@ def tables(files: Files) -> Iterator[str]:
 
     def in_torch(image: ImageLike, conf: float = 0.25) -> Detections:
         pixels, placement = prepare(image, source.manifest.preprocess)
-        boxes, scores, class_ids = source.reference(pixels, conf)
+        boxes, scores, class_ids, _ = source.reference(pixels, conf)
         return Detections(placement.to_frame(boxes), scores, class_ids, labels)
 
     dataset = load_dataset(ASSETS / "data" / "coco500" / "annotations" / "instances_val2017.json")

@@ -62,7 +62,7 @@ def distortion(first: Candidates, second: Candidates) -> float:
 
 
 def _one_way(these: Candidates, others: Candidates) -> float:
-    boxes, scores, class_ids = _best(these, _MIN_SCORE)
+    boxes, scores, class_ids, _ = _best(these, _MIN_SCORE)
     others = _best(others, _MIN_PARTNER_SCORE)
     change = (scores[:, None] - others.scores) ** 2 + scores[:, None] * (
         1 - box_iou(boxes, others.boxes)
@@ -73,4 +73,4 @@ def _one_way(these: Candidates, others: Candidates) -> float:
 
 def _best(found: Candidates, min_score: float) -> Candidates:
     rows = np.argsort(-found.scores)[: min(_MAX_CANDIDATES, np.count_nonzero(found.scores >= min_score))]
-    return Candidates(*(column[rows] for column in found))
+    return Candidates(found.boxes[rows], found.scores[rows], found.class_ids[rows])

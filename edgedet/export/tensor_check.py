@@ -48,7 +48,9 @@ def _decodes_alike(
     source: Source, detector: Detector, pixels: np.ndarray, outputs: dict[str, np.ndarray]
 ) -> bool:
     """Even on nonsense the source has best guesses, and the file's candidates must hold them."""
-    boxes, scores, class_ids = (column[:_FAINT_COUNT] for column in source.reference(pixels, _FAINT_SCORE))
+    boxes, scores, class_ids = (
+        column[:_FAINT_COUNT] for column in source.reference(pixels, _FAINT_SCORE)[:3]
+    )
     ours = build_decoder(detector.manifest)(outputs, float(scores.min(initial=1)) / 2)
     close = (box_iou(boxes, ours.boxes) > 0.9) | (np.abs(boxes[:, None] - ours.boxes).max(axis=2) < 0.5)
     same = close & (class_ids[:, None] == ours.class_ids)

@@ -122,7 +122,7 @@ class Verifier:
     def _run(self, model: Callable[[np.ndarray, float], Candidates], path: Path, conf: float) -> Detections:
         # The same pixels as the file gets: a framework's own padding would move boxes by itself.
         pixels, placement = prepare(path, self._source.manifest.preprocess)
-        boxes, scores, class_ids = model(pixels, conf)
+        boxes, scores, class_ids, _ = model(pixels, conf)
         return Detections(
             placement.to_frame(boxes), np.array(scores), class_ids, self._source.manifest.labels
         )

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from edgedet.errors import InputError
 from edgedet.runtime.images import ImageLike
+from edgedet.runtime.masks import Masks
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+MASK_FORMS = ("rle", "polygons")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,8 @@ class Detections:
     class_ids: np.ndarray
     class_names: tuple[str, ...] = field(repr=False)
     """Every label of the model, by class id."""
-    masks: None = None
+    masks: Masks | None = None
+    """None unless the model predicts masks."""
 
     @property
     def labels(self) -> list[str]:
@@ -35,21 +40,30 @@ class Detections:
     def __getitem__(self, selection: int | slice | np.ndarray) -> Detections:
         """The detections at an index, a slice or a mask, such as `found[found.scores > 0.5]`."""
         rows = np.atleast_1d(np.arange(len(self))[selection])
-        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], class_ids=self.class_ids[rows])
+        masks = None if self.masks is None else self.masks.take(rows)
+        return Detections(self.boxes[rows], self.scores[rows], self.class_ids[rows], self.class_names, masks)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data, ready for `json.dumps`."""
+    def to_dict(self, masks: str | None = None) -> dict[str, Any]:
+        """Plain data, ready for `json.dumps`. With `masks` as "rle" or "polygons", each detection has a "mask"."""
         boxes = self.boxes.astype(np.float64).round(2).tolist()
         scores = self.scores.astype(np.float64).round(5).tolist()
-        return {
-            "detections": [
-                {"box": box, "score": score, "class_id": class_id, "label": label}
-                for box, score, class_id, label in zip(boxes, scores, self.class_ids.tolist(), self.labels)
-            ]
-        }
+        rows = [
+            {"box": box, "score": score, "class_id": class_id, "label": label}
+            for box, score, class_id, label in zip(boxes, scores, self.class_ids.tolist(), self.labels)
+        ]
+        if masks is not None:
+            if masks not in MASK_FORMS:
+                raise InputError(f"Masks are written as {' or '.join(MASK_FORMS)}, not as {masks!r}.")
+            if self.masks is None:
+                raise InputError(
+                    "This model predicts no masks. Export a segmentation model, or ask for none."
+                )
+            for row, mask in zip(rows, self.masks.to_rle() if masks == "rle" else self.masks.to_polygons()):
+                row["mask"] = mask
+        return {"detections": rows}
 
     def draw(self, image: ImageLike, color: str = "rgb") -> Image:
-        """A copy of `image` with the boxes and labels on it."""
+        """A copy of `image` with the masks, boxes and labels on it."""
         from edgedet.runtime.drawing import draw_detections
 
         return draw_detections(image, self, color)

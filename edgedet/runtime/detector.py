@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Iterable, Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from edgedet.errors import ModelError
-from edgedet.runtime.decoders import build_decoder
 from edgedet.runtime.detections import Detections
-from edgedet.runtime.engines import load_engine
-from edgedet.runtime.foreign import graph_file, translate
 from edgedet.runtime.images import ImageLike
-from edgedet.runtime.manifest import METADATA_KEY, Manifest
+from edgedet.runtime.network import Network
 from edgedet.runtime.preprocess import Placement, prepare
+from edgedet.runtime.prompts import decode_at
 from edgedet.runtime.selection import ClassKey, Confidence, Selection
 
 
@@ -28,17 +26,8 @@ class Detector:
     def __init__(
         self, path: str | os.PathLike[str], threads: int | None = None, *, accelerator: str | None = None
     ):
-        self.path = graph_file(Path(path).expanduser())
-        try:
-            self.engine = load_engine(self.path, threads, accelerator)
-            if METADATA_KEY in self.engine.metadata:
-                self.manifest = Manifest.from_json(self.engine.metadata[METADATA_KEY])
-                self.manifest.check_against(self.engine.signature())
-            else:
-                self.manifest = translate(self.path, self.engine)
-            self._decode = build_decoder(self.manifest)
-        except ModelError as error:
-            raise ModelError(f"Cannot open '{path}': {error}") from error
+        self.network = Network(Path(path).expanduser(), threads, accelerator)
+        self.path, self.engine, self.manifest = self.network.path, self.network.engine, self.network.manifest
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -53,6 +42,7 @@ class Detector:
         classes: ClassKey | Iterable[ClassKey] | None = None,
         agnostic: bool = False,
         max_detections: int | None = None,
+        boxes: ArrayLike | None = None,
         color: str = "rgb",
     ) -> Detections:
         """Find objects in an array, a path, encoded bytes or a PIL image.
@@ -62,6 +52,7 @@ class Detector:
             iou: Boxes that overlap a better one by more than this are suppressed.
             classes: Report only these labels or ids.
             agnostic: Let a box suppress boxes of other classes too.
+            boxes: For a two-stage model, the regions to look at in place of its own proposals: xyxy in the frame.
             color: The channel order of an array; "bgr" for OpenCV's frames.
         """
         selection = Selection.resolve(
@@ -73,7 +64,7 @@ class Detector:
             max_detections=max_detections,
         )
         pixels, placement = self.preprocess(image, color)
-        return self.postprocess(self.infer(pixels), placement, selection)
+        return self.postprocess(self.infer(pixels), placement, selection, boxes)
 
     def preprocess(self, image: ImageLike, color: str = "rgb") -> tuple[np.ndarray, Placement]:
         pixels, placement = prepare(image, self.manifest.preprocess, color)
@@ -87,9 +78,21 @@ class Detector:
         return self.engine.run({image.name: pixels.astype(image.dtype, copy=False)})
 
     def postprocess(
-        self, outputs: Mapping[str, np.ndarray], placement: Placement, selection: Selection
+        self,
+        outputs: Mapping[str, np.ndarray],
+        placement: Placement,
+        selection: Selection,
+        boxes: ArrayLike | None = None,
     ) -> Detections:
-        candidates = self._decode(outputs, selection.lowest_score)
+        decode, conf = self.network.decode, selection.lowest_score
+        candidates = (
+            decode(outputs, conf) if boxes is None else decode_at(decode, outputs, conf, boxes, placement)
+        )
         chosen = selection.choose(candidates)
-        boxes = placement.to_frame(candidates.boxes.take(chosen, axis=0))
-        return Detections(boxes, candidates.scores[chosen], candidates.class_ids[chosen], self.labels)
+        return Detections(
+            placement.to_frame(candidates.boxes.take(chosen, axis=0)),
+            candidates.scores[chosen],
+            candidates.class_ids[chosen],
+            self.labels,
+            candidates.paint(chosen, placement) if candidates.paint else None,
+        )

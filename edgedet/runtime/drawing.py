@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from edgedet.runtime.images import ImageLike, load_image
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # Steps of the golden angle keep the hues of neighbouring classes far apart.
 _HUE_STEP = 137.5
+_MASK_OPACITY = np.uint8(110)
 
 
 def draw_detections(image: ImageLike, found: Detections, color: str = "rgb") -> Image.Image:
@@ -22,10 +24,17 @@ def draw_detections(image: ImageLike, found: Detections, color: str = "rgb") -> 
     pen = ImageDraw.Draw(picture)
     line = max(2, round(max(picture.size) / 400))
     font = ImageFont.load_default(size=6 * line)
-    rows = zip(found.boxes.tolist(), found.scores.tolist(), found.class_ids.tolist(), found.labels)
+    inks = [
+        ImageColor.getrgb(f"hsv({(class_id * _HUE_STEP + 50) % 360:.0f},70%,100%)")
+        for class_id in found.class_ids.tolist()
+    ]
+    if found.masks is not None:
+        for index in reversed(range(len(found))):
+            tint = Image.fromarray(found.masks.crop(index) * _MASK_OPACITY)
+            picture.paste(inks[index], tuple(found.masks.windows[index].tolist()), tint)
+    rows = zip(found.boxes.tolist(), found.scores.tolist(), inks, found.labels)
     # Best last, so that it lies on top.
-    for (x1, y1, x2, y2), score, class_id, label in reversed(list(rows)):
-        ink = ImageColor.getrgb(f"hsv({(class_id * _HUE_STEP + 50) % 360:.0f},70%,100%)")
+    for (x1, y1, x2, y2), score, ink, label in reversed(list(rows)):
         pen.rectangle((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), outline=ink, width=line)
         caption = f"{label} {score:.2f}"
         _, _, text_width, text_height = pen.textbbox((0, 0), caption, font)

@@ -51,6 +51,10 @@ class Stage:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
 
+    def __post_init__(self) -> None:
+        if not self.name.isidentifier():
+            raise ValueError(f"a stage's name is also its file's, and cannot be {self.name!r}")
+
 
 @dataclass(frozen=True)
 class Preprocess:
@@ -102,17 +106,26 @@ class Manifest:
     """Only for another tool's file, and never stored: our own graphs take the bytes."""
 
     def output(self, name: str) -> Tensor:
-        return {tensor.name: tensor for tensor in self.stages[-1].outputs}[name]
+        return {tensor.name: tensor for stage in self.stages for tensor in stage.outputs}[name]
 
-    def check_against(self, graph: Stage) -> None:
+    def stage(self, name: str) -> Stage:
+        return {stage.name: stage for stage in self.stages}[name]
+
+    def check_against(self, graph: Stage, name: str = MAIN_STAGE) -> None:
         """A graph that was edited after its export would be fed or decoded wrongly, without a sign."""
 
         def layout(stage: Stage) -> set[tuple[Any, ...]]:
             return {(tensor.name, tensor.dtype, tensor.shape) for tensor in stage.inputs + stage.outputs}
 
-        if [layout(stage) for stage in self.stages] != [layout(graph)]:
+        matching = [stage.name for stage in self.stages if layout(stage) == layout(graph)]
+        if matching and name not in matching:
+            raise ModelError(f"it is only the stage {matching[0]!r} of an export. Open that export's folder.")
+        if not matching:
             raise damaged_manifest("it lists other tensors than the graph has")
-        if graph.inputs[0].shape[1:3] != (self.preprocess.height, self.preprocess.width):
+        if name == MAIN_STAGE and graph.inputs[0].shape[1:3] != (
+            self.preprocess.height,
+            self.preprocess.width,
+        ):
             raise damaged_manifest("its preprocessing does not fit the graph's input")
 
     def to_dict(self) -> dict[str, Any]:
@@ -144,7 +157,7 @@ class Manifest:
                 quantization=data["quantization"],
                 verification=data["verification"],
             )
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged_manifest(error) from error
 
 

@@ -65,7 +65,7 @@ class Selection:
 
     def choose(self, candidates: Candidates) -> np.ndarray:
         """Indices of the candidates to report, best first."""
-        boxes, scores, class_ids = candidates
+        boxes, scores, class_ids, _ = candidates
         passing = np.flatnonzero(scores >= self.min_scores.take(class_ids))
         limit = self.max_detections if self.iou is None else MAX_CANDIDATES
         if self.iou is None or len(passing) > limit:

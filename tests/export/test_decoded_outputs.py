@@ -41,7 +41,7 @@ def source_of(net, maps, decoder, nhwc=True):
 
 def candidates(source, format, folder, pixels):
     detector = Detector(write(source.graph, format, folder, manifest=source.manifest)[0], 1)
-    return np.column_stack(build_decoder(detector.manifest)(detector.infer(pixels), 0.2))
+    return np.column_stack(build_decoder(detector.manifest)(detector.infer(pixels), 0.2)[:3])
 
 
 def assert_decodes_alike(source, format, folder, pixels):

@@ -28,7 +28,7 @@ def described_detections(
     if decoder["kind"] == "decoded":
         table = _decoded(decoder, outputs, len(description.labels), size)
     elif decoder["kind"] == "corners":
-        boxes, scores, class_ids = _corners(
+        boxes, scores, class_ids, _ = _corners(
             decoder, [_Level(at, outputs, squashed, size) for at in decoder["levels"]]
         )
         return plain.suppress(

@@ -61,7 +61,7 @@ def from_module(module: Any, request: Request, name: str) -> Source:
     def reference(pixels: np.ndarray, conf: float) -> Candidates:
         with torch.no_grad():
             rows = bench(torch.from_numpy(normalization.apply(pixels)))[0].numpy()
-        boxes, scores, labels = final_rows(rows[rows[:, 5] > 0], conf)
+        boxes, scores, labels, _ = final_rows(rows[rows[:, 5] > 0], conf)
         return Candidates(boxes, scores, labels - 1)
 
     model = capture(network, torch.zeros(1, 3, *size))

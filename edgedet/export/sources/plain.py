@@ -60,7 +60,7 @@ def detections(
 
 
 def suppress(found: Candidates, limits: Thresholds) -> Candidates:
-    boxes, scores, class_ids = found
+    boxes, scores, class_ids, _ = found
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
     waiting = scores.astype(np.float64)
     kept: list[np.intp] = []

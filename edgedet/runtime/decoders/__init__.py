@@ -6,7 +6,7 @@ from typing import Callable
 
 from edgedet.errors import ModelError
 from edgedet.runtime.decoders.anchors import AnchorDecoder
-from edgedet.runtime.decoders.base import Candidates, Decoder
+from edgedet.runtime.decoders.base import Candidates, Decoder, RunStage
 from edgedet.runtime.decoders.corners import CornerDecoder
 from edgedet.runtime.decoders.decoded import RowDecoder
 from edgedet.runtime.decoders.distances import DistanceDecoder
@@ -22,9 +22,16 @@ KINDS: dict[str, Callable[..., Decoder]] = {
 }
 
 
-def build_decoder(manifest: Manifest, blame: Callable[[object], ModelError] = damaged_manifest) -> Decoder:
+def build_decoder(
+    manifest: Manifest,
+    blame: Callable[[object], ModelError] = damaged_manifest,
+    *,
+    run: RunStage | None = None,
+) -> Decoder:
     """`blame` words the error for parameters that do not fit."""
     parameters = dict(manifest.decoder)
+    if len(manifest.stages) > 1:
+        parameters["run"] = run
     try:
         kind = parameters.pop("kind")
         if kind not in KINDS:

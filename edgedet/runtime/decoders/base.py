@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Mapping, NamedTuple, Protocol
+from typing import Callable, Dict, Mapping, NamedTuple, Protocol
 
 import numpy as np
 
 from edgedet.runtime.manifest import Tensor
+from edgedet.runtime.masks import Masks
+from edgedet.runtime.preprocess import Placement
+
+RunStage = Callable[[str, Mapping[str, np.ndarray]], Dict[str, np.ndarray]]
+"""Runs a later stage, by its name."""
 
 
 class Candidates(NamedTuple):
@@ -16,6 +21,8 @@ class Candidates(NamedTuple):
     """(N, 4) xyxy, in pixels of the graph's input."""
     scores: np.ndarray
     class_ids: np.ndarray
+    paint: Callable[[np.ndarray, Placement], Masks] | None = None
+    """For a model with masks: computes those of the candidates at these indices, in the frame."""
 
 
 class Decoder(Protocol):

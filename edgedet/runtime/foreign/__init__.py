@@ -16,12 +16,6 @@ from edgedet.runtime.foreign import ssd, ultralytics
 from edgedet.runtime.manifest import MAX_INPUT_SIDE, Manifest, Stage
 
 
-def graph_file(path: Path) -> Path:
-    """A folder stands for the one OpenVINO graph in it."""
-    graphs = list(path.glob("*.xml")) if path.is_dir() else []
-    return graphs[0] if len(graphs) == 1 else path
-
-
 def translate(path: Path, engine: Engine) -> Manifest:
     """A description beside the file wins over what the file says."""
     declared, sidecar = engine.signature(), path.with_suffix(".toml")
