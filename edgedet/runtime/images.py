@@ -6,12 +6,14 @@ import glob
 import io
 import os
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator, Union
+from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple, Sequence, Union
 
 import numpy as np
 
 from edgedet.errors import InputError
+from edgedet.extras import require
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -20,9 +22,24 @@ ImageLike = Union[np.ndarray, str, "os.PathLike[str]", bytes, "Image"]
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+    | ({".heic", ".heif"} if find_spec("pillow_heif") else set())
 )
 MAX_PIXELS = 120_000_000
+REDUCE_FROM = 4
+"""A JPEG at least this many times as wide and as high as needed is decoded at reduced size."""
 _EXIF_ORIENTATION = 0x0112
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
+
+
+class ImageTooLargeError(InputError):
+    """Raised from the header, before any pixel is decoded."""
+
+
+class ImageHeader(NamedTuple):
+    height: int
+    width: int
+    """Both are of the upright image."""
+    is_jpeg: bool
 
 
 def load_image(image: ImageLike) -> np.ndarray:
@@ -39,12 +56,34 @@ def load_image(image: ImageLike) -> np.ndarray:
     )
 
 
+def load_reduced(
+    image: ImageLike, needed: Callable[[int, int], tuple[int, int]]
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """As `load_image`, with the original's (height, width). A large JPEG comes back at `needed(height, width)`."""
+    if not isinstance(image, (str, os.PathLike, bytes)):
+        frame = load_image(image)
+        return frame, (frame.shape[0], frame.shape[1])
+    with _opened(image) as opened:
+        header = _header(opened)
+        height, width = needed(header.height, header.width)
+        if not header.is_jpeg or header.height < REDUCE_FROM * height or header.width < REDUCE_FROM * width:
+            frame = _pixels(opened)
+            return frame, (frame.shape[0], frame.shape[1])
+        stored = (height, width) if _is_turned(opened) else (width, height)
+        return _pixels(_decoded_at(opened, stored)), (header.height, header.width)
+
+
 def image_size(path: Path) -> tuple[int, int]:
     """The upright (height, width) of an image file, without decoding it."""
-    with _opened(path) as image:
-        # Pillow turns a TIFF by itself.
-        turned = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
-        return (image.width, image.height) if turned else (image.height, image.width)
+    return read_header(path)[:2]
+
+
+def read_header(
+    source: Path | bytes, formats: Sequence[str] | None = None, max_pixels: int = MAX_PIXELS
+) -> ImageHeader:
+    """With `formats`, Pillow's names, no other format's parser sees the data."""
+    with _opened(source, formats, max_pixels) as image:
+        return _header(image)
 
 
 def find_images(source: str | os.PathLike[str]) -> list[Path]:
@@ -67,23 +106,55 @@ def find_images(source: str | os.PathLike[str]) -> list[Path]:
 
 
 @contextmanager
-def _opened(source: str | os.PathLike[str] | bytes) -> Iterator[Image]:
+def _opened(
+    source: str | os.PathLike[str] | bytes, formats: Sequence[str] | None = None, max_pixels: int = MAX_PIXELS
+) -> Iterator[Image]:
     from PIL import Image
 
     name = "The image data" if isinstance(source, bytes) else f"'{source}'"
-    too_large = InputError(f"{name} has over {MAX_PIXELS // 10**6} megapixels. Scale it down or cut it up.")
+    too_large = f"{name} has over {max_pixels / 1e6:g} megapixels. Scale it down or cut it up."
     try:
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise too_large
-            yield image
+        with io.BufferedReader(
+            io.BytesIO(source) if isinstance(source, bytes) else io.FileIO(source)
+        ) as stream:
+            if stream.peek(12)[4:12] in _HEIC_BRANDS:
+                require("pillow_heif", "heic").register_heif_opener()
+            if formats:
+                Image.init()
+                formats = [format for format in formats if format in Image.OPEN]
+            with Image.open(stream, formats=None if formats is None else tuple(formats)) as image:
+                if image.width * image.height > max_pixels:
+                    raise ImageTooLargeError(too_large)
+                yield image
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise ImageTooLargeError(too_large) from None
     # Once imported, Ultralytics answers an unknown file by trying to import a HEIF plugin.
-    except (OSError, SyntaxError, ValueError, ImportError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImportError) as error:
+        unknown = isinstance(error, (Image.UnidentifiedImageError, ImportError))
+        cause = "its format is unknown" if unknown else str(error).strip()
         raise InputError(
-            f"{name} cannot be read as an image ({error}). Pass a whole JPEG, PNG or other still image."
+            f"{name} cannot be read as an image ({cause}). Pass a whole JPEG, PNG or other still image."
         ) from error
+
+
+def _header(image: Image) -> ImageHeader:
+    height, width = image.size if _is_turned(image) else image.size[::-1]
+    # MPO is what many phones write: a JPEG with further pictures after it.
+    return ImageHeader(height, width, image.format in ("JPEG", "MPO"))
+
+
+def _is_turned(image: Image) -> bool:
+    # Pillow turns a TIFF by itself.
+    return image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
+
+
+def _decoded_at(jpeg: Image, size: tuple[int, int]) -> Image:
+    """The decoder itself gives a quarter or an eighth of each side, which skips most of its work."""
+    from PIL.Image import Resampling
+
+    draft = jpeg.draft(None, size)
+    # Its last row and column may be part padding. The box leaves that out, so that nothing shifts.
+    return jpeg.resize(size, Resampling.HAMMING, box=draft[1] if draft else None)
 
 
 def _orientation(image: Image) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgedet.errors import InputError
-from edgedet.runtime.images import ImageLike, load_image
+from edgedet.runtime.images import ImageLike, load_reduced
 from edgedet.runtime.manifest import Preprocess
 from edgedet.runtime.resize import resize_into
 
@@ -43,8 +43,13 @@ def place(frame_height: int, frame_width: int, settings: Preprocess) -> Placemen
 
 def prepare(image: ImageLike, settings: Preprocess, color: str = "rgb") -> tuple[np.ndarray, Placement]:
     """The uint8 RGB input of shape (1, height, width, 3), and where the frame went."""
-    frame = load_image(image)
-    placement = place(frame.shape[0], frame.shape[1], settings)
+
+    def placed_size(frame_height: int, frame_width: int) -> tuple[int, int]:
+        placement = place(frame_height, frame_width, settings)
+        return placement.height, placement.width
+
+    frame, frame_size = load_reduced(image, placed_size)
+    placement = place(*frame_size, settings)
     canvas = np.empty((1, settings.height, settings.width, 3), np.uint8)
     # A colour is filled in by whole rows: NumPy is slow on an inner axis of 3.
     is_colour = isinstance(settings.pad_value, tuple)

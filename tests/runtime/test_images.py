@@ -4,6 +4,7 @@ import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -56,6 +57,67 @@ def test_sixteen_bits_keep_256_levels(dtype, tmp_path):
     Image.fromarray(ramp).save(tmp_path / "ramp.tif")
     for image in (ramp, tmp_path / "ramp.tif"):
         assert load_image(image)[0, :, 0].tolist() == list(range(256))
+
+
+def large_photo(height, width, orientation=1, format="JPEG", mode="RGB"):
+    """Smooth, with one sharp patch near a far corner."""
+    ramp = np.random.default_rng(1).integers(100, size=(3, 4, 3), dtype=np.uint8)
+    picture = Image.fromarray(ramp).resize((width, height), Image.Resampling.BILINEAR)
+    picture.paste((255, 255, 255), (width * 6 // 10, height * 7 // 10, width * 9 // 10, height * 19 // 20))
+    data, exif = io.BytesIO(), Image.Exif()
+    exif[0x0112] = orientation
+    picture.convert(mode).save(data, format, exif=exif.tobytes(), quality=95)
+    return data.getvalue()
+
+
+def centre_of_patch(pixels):
+    weights = (pixels[..., 1].astype(float) - 110).clip(0)
+    return np.array([np.average(axis, weights=weights) for axis in np.indices(weights.shape)])
+
+
+@pytest.mark.parametrize("fit", ["letterbox", "stretch"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_large_jpeg_is_reduced_and_nothing_shifts(orientation, fit):
+    # One more than a multiple of 8: the reduced picture has the most padding.
+    data, settings = large_photo(801, 1001, orientation), Preprocess(80, 96, fit, pad_value=0)
+    upright = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+    (pixels,), placement = prepare(data, settings)
+    (from_array,), whole = prepare(upright, settings)
+    assert placement == whole
+    assert not np.array_equal(pixels, from_array)
+    window = pixels[placement.top :, placement.left :][: placement.height, : placement.width]
+    expected = cv2.resize(upright, window.shape[1::-1], interpolation=cv2.INTER_AREA)
+    assert np.abs(window.astype(int) - expected).mean() < 1.5
+    assert np.abs(centre_of_patch(window) - centre_of_patch(expected)).max() < 0.1
+
+
+@pytest.mark.parametrize("mode", ["L", "CMYK"])
+def test_large_jpegs_of_other_modes(mode):
+    data, settings = large_photo(600, 800, mode=mode), Preprocess(96, 96)
+    assert np.abs(prepare(data, settings)[0].astype(int) - prepare(load_image(data), settings)[0]).mean() < 2
+
+
+@pytest.mark.parametrize(("width", "format"), [(100, "JPEG"), (383, "JPEG"), (1000, "PNG")])
+def test_other_images_are_decoded_whole(width, format):
+    data, settings = large_photo(width * 3 // 4, width, format=format), Preprocess(96, 96)
+    assert np.array_equal(prepare(data, settings)[0], prepare(load_image(data), settings)[0])
+
+
+def test_a_pil_image_is_left_as_it_was():
+    image = Image.open(io.BytesIO(large_photo(800, 1000)))
+    prepare(image, Preprocess(96, 96))
+    assert image.size == (1000, 800)
+
+
+def test_heic_is_turned_once_whatever_its_name(tmp_path):
+    pillow_heif.register_heif_opener()
+    path = tmp_path / "renamed.jpg"
+    path.write_bytes(large_photo(96, 128, orientation=6, format="HEIF"))
+    expected = load_image(large_photo(96, 128, orientation=6))
+    assert image_size(path) == (128, 96)
+    assert np.abs(load_image(path).astype(int) - expected).mean() < 3
+    with pytest.raises(EdgedetError, match="cannot be read"):
+        load_image(path.read_bytes()[:-200])
 
 
 def png_header(width, height):
