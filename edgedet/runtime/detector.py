@@ -4,30 +4,58 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Iterable, Mapping
+from typing import Any, Generator, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edgedet.errors import InputError
 from edgedet.runtime.detections import Detections
-from edgedet.runtime.images import ImageLike
+from edgedet.runtime.engines.refusal import CPU
+from edgedet.runtime.images import ImageLike, load_image
+from edgedet.runtime.model_files import ModelFiles
 from edgedet.runtime.network import Network
-from edgedet.runtime.preprocess import Placement, prepare
+from edgedet.runtime.parallel import DetectorPool, ordered_map
+from edgedet.runtime.preprocess import Placement, is_bgr, prepare
 from edgedet.runtime.prompts import decode_at
 from edgedet.runtime.selection import ClassKey, Confidence, Selection
+from edgedet.runtime.tiles import OVERLAP, Tile, Tiling
 
 
 class Detector:
     """An .onnx, .tflite or .xml file, edgedet's or another tool's, ready to run. Threads may share one.
 
-    `threads` defaults to all the cores that this process may use.
+    `threads` defaults to all the cores that this process may use. A pickled detector carries its model with it.
     """
 
     def __init__(
         self, path: str | os.PathLike[str], threads: int | None = None, *, accelerator: str | None = None
     ):
-        self.network = Network(Path(path).expanduser(), threads, accelerator)
+        self._threads, self._accelerator = threads, accelerator
+        self._open(Path(path).expanduser())
+        self.files = ModelFiles.read(self.network.stage_paths)
+
+    def _open(self, path: Path) -> None:
+        self.network = Network(path, self._threads, self._accelerator)
         self.path, self.engine, self.manifest = self.network.path, self.network.engine, self.network.manifest
+        self._pool: DetectorPool | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        opened = ("network", "path", "engine", "manifest", "_pool")
+        return {name: value for name, value in vars(self).items() if name not in opened}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        with self.files.on_disk() as path:
+            self._open(path)
+        self.path = Path(self.files.graphs[0])
+
+    def copy(self, threads: int) -> Detector:
+        """The same model on an engine of its own, even if the file has since been replaced."""
+        twin = object.__new__(type(self))
+        accelerator = CPU if self.engine.accelerator == CPU else self._accelerator
+        twin.__setstate__({**self.__getstate__(), "_threads": threads, "_accelerator": accelerator})
+        return twin
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -42,6 +70,9 @@ class Detector:
         classes: ClassKey | Iterable[ClassKey] | None = None,
         agnostic: bool = False,
         max_detections: int | None = None,
+        soft_nms: bool = False,
+        tile: Tile = None,
+        tile_overlap: float = OVERLAP,
         boxes: ArrayLike | None = None,
         color: str = "rgb",
     ) -> Detections:
@@ -52,6 +83,9 @@ class Detector:
             iou: Boxes that overlap a better one by more than this are suppressed.
             classes: Report only these labels or ids.
             agnostic: Let a box suppress boxes of other classes too.
+            soft_nms: Lower the scores of overlapped boxes in place of suppressing them.
+            tile: Also look at tiles of the frame: True for the model's input size, a side, or (height, width).
+            tile_overlap: The least share of a tile's side that it has in common with its neighbour.
             boxes: For a two-stage model, the regions to look at in place of its own proposals: xyxy in the frame.
             color: The channel order of an array; "bgr" for OpenCV's frames.
         """
@@ -62,9 +96,39 @@ class Detector:
             classes=classes,
             agnostic=agnostic,
             max_detections=max_detections,
+            soft_nms=soft_nms,
         )
-        pixels, placement = self.preprocess(image, color)
-        return self.postprocess(self.infer(pixels), placement, selection, boxes)
+
+        def detect(view: ImageLike) -> Detections:
+            pixels, placement = self.preprocess(view, color)
+            return self.postprocess(self.infer(pixels), placement, selection, boxes)
+
+        tiling = Tiling.resolve(tile, tile_overlap, self.manifest.preprocess)
+        if tiling is None:
+            return detect(image)
+        if boxes is not None:
+            raise InputError("Given boxes already say where to look. Pass boxes or tile, not both.")
+        color = "bgr" if is_bgr(image, color) else "rgb"
+        return tiling.detect(load_image(image), detect, selection)[:max_detections]
+
+    @property
+    def pool(self) -> DetectorPool:
+        """This model with an engine for each core, opened on first use."""
+        pool = self._pool or DetectorPool(self)
+        # A pool that holds this detector is not kept: the cycle would delay freeing the engine.
+        self._pool = None if pool.first is self else pool
+        return pool
+
+    def map(
+        self, images: Iterable[ImageLike], conf: Confidence | None = None, **options: Any
+    ) -> Generator[Detections, None, None]:
+        """Each image's detections, in order, using every core. The options are those of a call."""
+        if isinstance(images, (str, bytes, os.PathLike)) or getattr(images, "ndim", 4) in (2, 3):
+            raise InputError("map takes several images. Pass a list of them, or call the detector with one.")
+        pool = self.pool
+        # A camera or reader may fill the same array again while a worker still looks at it.
+        owned = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
+        return ordered_map(lambda image: pool(image, conf, **options), owned, pool.workers)
 
     def preprocess(self, image: ImageLike, color: str = "rgb") -> tuple[np.ndarray, Placement]:
         pixels, placement = prepare(image, self.manifest.preprocess, color)
@@ -88,10 +152,10 @@ class Detector:
         candidates = (
             decode(outputs, conf) if boxes is None else decode_at(decode, outputs, conf, boxes, placement)
         )
-        chosen = selection.choose(candidates)
+        chosen, scores = selection.choose_and_score(candidates)
         return Detections(
             placement.to_frame(candidates.boxes.take(chosen, axis=0)),
-            candidates.scores[chosen],
+            scores,
             candidates.class_ids[chosen],
             self.labels,
             candidates.paint(chosen, placement) if candidates.paint else None,

@@ -16,6 +16,8 @@ _FEW = 64
 _MAX_PAIRS = 40_000
 # Widens the search window beyond anything that float32 rounding can add to an overlap.
 _WINDOW_SLACK = 1e-4
+# The value of Bodla et al., who introduced Soft-NMS.
+_SOFT_SIGMA = 0.5
 
 
 def nms(
@@ -37,6 +39,37 @@ def nms(
     groups = np.zeros(len(order), np.intp) if class_ids is None else class_ids[order]
     limit = len(order) if max_detections is None else max_detections
     return order[_survivors(boxes.take(order, axis=0), groups, iou, limit)]
+
+
+def soft_nms(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    class_ids: np.ndarray | None = None,
+    *,
+    min_scores: np.ndarray,
+    max_detections: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian Soft-NMS: a box loses score, not its place, to each better box that it overlaps.
+
+    Returns the indices of the boxes that keep their `min_scores`, best first, and their lowered scores.
+    """
+    boxes = boxes.astype(np.float32, copy=False)
+    remaining = np.where(np.isfinite(boxes).all(axis=1) & (scores >= min_scores), scores, -1).astype(
+        np.float32
+    )
+    groups = np.zeros(len(boxes), np.intp) if class_ids is None else class_ids
+    kept, kept_scores = [], []
+    for _ in range(min(max_detections, len(boxes))):
+        best = remaining.argmax()
+        if remaining[best] < 0:
+            break
+        kept.append(best)
+        kept_scores.append(remaining[best])
+        remaining[best] = -1
+        rivals = np.flatnonzero((groups == groups[best]) & (remaining >= 0))
+        lowered = remaining[rivals] * np.exp(box_iou(boxes[best, None], boxes[rivals])[0] ** 2 / -_SOFT_SIGMA)
+        remaining[rivals] = np.where(lowered >= min_scores[rivals], lowered, -1)
+    return np.array(kept, np.intp), np.array(kept_scores, np.float32)
 
 
 def _survivors(boxes: np.ndarray, groups: np.ndarray, iou: float, limit: int) -> np.ndarray:

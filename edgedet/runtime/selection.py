@@ -11,7 +11,7 @@ import numpy as np
 from edgedet.errors import InputError
 from edgedet.runtime.decoders import Candidates
 from edgedet.runtime.manifest import Manifest
-from edgedet.runtime.nms import nms
+from edgedet.runtime.nms import nms, soft_nms
 
 ClassKey = Union[str, int]
 Confidence = Union[float, Mapping[ClassKey, float]]
@@ -27,6 +27,7 @@ class Selection:
     iou: float | None
     agnostic: bool
     max_detections: int
+    soft: bool = False
 
     @classmethod
     def resolve(
@@ -38,6 +39,7 @@ class Selection:
         classes: ClassKey | Iterable[ClassKey] | None = None,
         agnostic: bool = False,
         max_detections: int | None = None,
+        soft_nms: bool = False,
     ) -> Selection:
         """Check a call's options and fill in the file's defaults."""
         defaults, labels = manifest.thresholds, manifest.labels
@@ -54,10 +56,12 @@ class Selection:
             min_scores[~wanted] = np.inf
         if max_detections is not None and max_detections < 1:
             raise InputError(f"max_detections must be at least 1, not {max_detections}.")
+        if soft_nms and iou is not None:
+            raise InputError("Soft-NMS lowers scores at any overlap, and has no threshold. Leave iou out.")
         iou = defaults.iou if iou is None else _fraction("iou", iou)
-        if agnostic and iou is None:
+        if agnostic and iou is None and not soft_nms:
             raise InputError("This file's head runs no NMS. Pass iou as well to suppress across classes.")
-        return cls(min_scores, iou, agnostic, max_detections or defaults.max_detections)
+        return cls(min_scores, iou, agnostic, max_detections or defaults.max_detections, soft_nms)
 
     @property
     def lowest_score(self) -> float:
@@ -65,16 +69,28 @@ class Selection:
 
     def choose(self, candidates: Candidates) -> np.ndarray:
         """Indices of the candidates to report, best first."""
-        boxes, scores, class_ids, _ = candidates
+        return self.choose_and_score(candidates)[0]
+
+    def choose_and_score(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
+        """The same indices with their scores, which Soft-NMS lowers."""
+        scores, class_ids = candidates.scores, candidates.class_ids
         passing = np.flatnonzero(scores >= self.min_scores.take(class_ids))
-        limit = self.max_detections if self.iou is None else MAX_CANDIDATES
-        if self.iou is None or len(passing) > limit:
+        suppresses = self.soft or self.iou is not None
+        limit = MAX_CANDIDATES if suppresses else self.max_detections
+        if not suppresses or len(passing) > limit:
             passing = passing[np.argsort(-scores[passing], kind="stable")[:limit]]
+        boxes, scores, class_ids = candidates.boxes.take(passing, axis=0), scores[passing], class_ids[passing]
+        groups = None if self.agnostic else class_ids
+        if self.soft:
+            floors = self.min_scores.take(class_ids)
+            kept, scores = soft_nms(
+                boxes, scores, groups, min_scores=floors, max_detections=self.max_detections
+            )
+            return passing[kept], scores
         if self.iou is None:
-            return passing
-        groups = None if self.agnostic else class_ids[passing]
-        boxes = boxes.take(passing, axis=0)
-        return passing[nms(boxes, scores[passing], groups, iou=self.iou, max_detections=self.max_detections)]
+            return passing, scores
+        kept = nms(boxes, scores, groups, iou=self.iou, max_detections=self.max_detections)
+        return passing[kept], scores[kept]
 
 
 def _fraction(name: str, value: float) -> float:
