@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from edgedet.errors import EdgedetError
 
 if TYPE_CHECKING:
-    from edgedet.runtime import Detections, Detector
+    from edgedet.runtime import Detections, Detector, Segmenter
 
 __version__ = "0.1.0"
-__all__ = ["Detections", "Detector", "EdgedetError"]
+__all__ = ["Detections", "Detector", "EdgedetError", "Segmenter"]
 
 
 def __getattr__(name: str) -> Any:

@@ -22,3 +22,19 @@ def whole_file(path: Path) -> Iterator[Path]:
     with staging_folder(path.parent) as scratch:
         yield scratch / path.name
         (scratch / path.name).replace(path)
+
+
+def replace_folder(new: Path, target: Path) -> None:
+    """Publish a folder by a rename, so that `target` never holds a mix. What else the old one held moves over."""
+    old = new.with_name(f"{new.name}.old")
+    if target.exists():
+        target.rename(old)
+    try:
+        new.rename(target)
+    except BaseException:
+        if old.exists():
+            old.rename(target)
+        raise
+    for extra in old.glob("*"):
+        if not (target / extra.name).exists():
+            extra.rename(target / extra.name)

@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     "--keep-float", metavar="PATTERN", multiple=True, help="Layers to leave in float, such as '/model.0/*'."
 )
 @click.option(
-    "--min-int8-share", default=0.8, help="The share of multiply-accumulates that must stay in INT8."
+    "--min-int8-share",
+    type=float,
+    help="The share of multiply-accumulates that must stay in INT8: 0.8, or 0.6 for SAM.",
 )
 @model_options
 @click.option("--by-id", is_flag=True, help="Pair the classes of --val by position instead of by name.")

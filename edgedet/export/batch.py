@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Callable, Sequence
 
@@ -19,6 +20,7 @@ from edgedet.export.results import ExportedFile
 from edgedet.export.sources import Source
 from edgedet.export.verification import Verifier
 from edgedet.files import staging_folder
+from edgedet.runtime import Detector
 from edgedet.runtime.images import ImageLike
 from edgedet.runtime.preprocess import prepare
 
@@ -51,13 +53,12 @@ class Batch:
                     [output / path.name for path in candidate.paths], source.manifest.origin["options"]
                 )
             # Float first: it is quick, and an operator that a format lacks stops the export before calibration.
+            timer = partial(latency_ms, image=samples[0], prompted=source.prompted)
             by_format = {candidate.recipe.format: candidate for candidate in candidates}
-            float_ms = {key: latency_ms(one.write_float(), samples[0]) for key, one in by_format.items()}
+            float_ms = {key: timer(one.write_float()) for key, one in by_format.items()}
             verify = self.verifier(written)
             return [
-                _finish(
-                    candidate, self.planner, verify, samples[0], float_ms[candidate.recipe.format], output
-                )
+                _finish(candidate, self.planner, verify, timer, float_ms[candidate.recipe.format], output)
                 for candidate in candidates
             ]
 
@@ -70,7 +71,7 @@ def _finish(
     candidate: Candidate,
     planner: Int8Planner | None,
     verify: Verifier,
-    sample: ImageLike,
+    timer: Callable[[Detector], float],
     float_ms: float,
     output: Path,
 ) -> ExportedFile:
@@ -80,7 +81,7 @@ def _finish(
     else:
         plan, verification = None, verify(candidate.write())
     size_bytes = candidate.size_bytes
-    milliseconds = float_ms if recipe.precision == "fp32" else latency_ms(candidate.open(), sample)
+    milliseconds = float_ms if recipe.precision == "fp32" else timer(candidate.open())
     path = candidate.publish(verification.to_dict(), output) if verification.passed else None
     file = ExportedFile(
         recipe.format, recipe.precision, path, size_bytes, verification, milliseconds, float_ms

@@ -28,6 +28,10 @@ class ImageSets:
     labels: Dataset | None = None
     """The check images' labels, in the same order."""
 
+    def at_most(self, count: int) -> ImageSets:
+        """So few images give no mAP, so their labels go."""
+        return ImageSets(spread(self.calibration, count), spread(self.check, count))
+
 
 def choose_images(calib: Path | None, val: Path | None, scratch: Path) -> ImageSets:
     """Without `val`, every third image of `calib` is held out. Video frames are unpacked into `scratch`."""

@@ -16,6 +16,7 @@ from edgedet.export.image_sets import spread
 from edgedet.export.passes.camera_input import INPUT_NAME
 from edgedet.export.recipes import Recipe
 from edgedet.export.sensitivity import layer_harm, layer_seconds
+from edgedet.export.simulation import later_feeds
 from edgedet.export.sources import Source
 from edgedet.export.verification import Verification
 from edgedet.graph import name_of
@@ -27,7 +28,7 @@ from edgedet.quantize.layers import int8_nodes, int8_share, is_layer, multiply_a
 from edgedet.quantize.plan import Plan, Quantizer, Scheme
 from edgedet.runtime.preprocess import prepare
 
-_EQUALIZING_IMAGES = 32
+_EQUALIZING_IMAGES, _LATER_STAGE_IMAGES = 32, 24
 
 
 class Int8Planner:
@@ -47,7 +48,8 @@ class Int8Planner:
         self._for_device = any(recipe.device for recipe in recipes)
         self._first_plans: dict[Scheme, Plan] = {}
         self._harms: dict[Scheme, dict[str, float]] = {}
-        layers = [name_of(node) for node in source.graph.graph if is_layer(node)]
+        self._float_stages = {name for name, stage in source.later.items() if not stage.int8}
+        layers = [name_of(node) for model in source.graphs.values() for node in model.graph if is_layer(node)]
         self._kept = [layer for pattern in keep_float for layer in _matching(pattern, layers)]
         if (share := self._share(())) < min_share:
             raise InputError(
@@ -59,9 +61,8 @@ class Int8Planner:
         self, scheme: Scheme, attempt: Callable[[Plan], Verification]
     ) -> tuple[Plan, Verification]:
         """`attempt` writes and verifies a file. When a plan passes, it was the last one written."""
-        quantizer = self._quantizer.using(scheme)
         if scheme not in self._first_plans:
-            self._first_plans[scheme] = quantizer.plan(self._kept)
+            self._first_plans[scheme] = self._plan(scheme, ())
         plan = self._first_plans[scheme]
         verification = attempt(plan)
         if verification.passed or verification.drop is None:
@@ -70,7 +71,7 @@ class Int8Planner:
         for layers in fallbacks(
             self._harm(scheme), self._cost, lambda layers: self._share(layers) >= self._min_share
         ):
-            plan = quantizer.plan([*self._kept, *layers])
+            plan = self._plan(scheme, layers)
             verification = attempt(plan)
             if verification.passed:
                 return plan, verification
@@ -87,16 +88,28 @@ class Int8Planner:
         return plan, replace(verification, summary=summary + doubt)
 
     def _lower_floor(self, scheme: Scheme, attempt: Callable[[Plan], Verification]) -> list[str]:
-        quantizer = self._quantizer.using(scheme)
         for layers in fallbacks(self._harm(scheme), self._cost, lambda layers: True):
             share = self._share(layers)
-            if share < self._min_share and attempt(quantizer.plan([*self._kept, *layers])).passed:
+            if share < self._min_share and attempt(self._plan(scheme, layers)).passed:
                 return [f"--min-int8-share {_rounded_down(share)}"]
         return []
 
+    def _plan(self, scheme: Scheme, in_float: Collection[str]) -> Plan:
+        main = self._quantizer.using(scheme).plan([*self._kept, *in_float])
+        later = {name: one.using(scheme).plan(self._kept) for name, one in self._later_quantizers.items()}
+        float_layers = tuple(layer for plan in (main, *later.values()) for layer in plan.float_layers)
+        return replace(main, later=later, float_layers=float_layers, int8_share=self._share(in_float))
+
     def _share(self, in_float: Collection[str]) -> float:
-        graph = self._source.graph.graph
-        return int8_share(graph, int8_nodes(graph, {*self._kept, *in_float}))
+        return int8_share(
+            *(
+                (
+                    model.graph,
+                    () if name in self._float_stages else int8_nodes(model.graph, {*self._kept, *in_float}),
+                )
+                for name, model in self._source.graphs.items()
+            )
+        )
 
     @cached_property
     def _quantizer(self) -> Quantizer:
@@ -109,9 +122,35 @@ class Int8Planner:
             inputs,
             logits=source.logits,
             presence=source.presence,
+            attends=source.attends,
             schemes=self._schemes,
             progress=self._progress,
         )
+
+    @cached_property
+    def _later_quantizers(self) -> dict[str, Quantizer]:
+        stages = {name: stage for name, stage in self._source.later.items() if stage.int8}
+        if not stages:
+            return {}
+        paths = spread(self._images, _LATER_STAGE_IMAGES)
+        inputs = self._feeds(self._progress(paths, "Calibrating the later stages", len(paths)))
+        feeds = later_feeds(self._source, (feed[INPUT_NAME] for feed in inputs))
+        if unfed := stages.keys() - feeds.keys():
+            raise InputError(
+                f"The model proposes nothing on the --calib images, so its stage {min(unfed)!r} cannot be "
+                "calibrated. Pass images that show its objects."
+            )
+        return {
+            name: Quantizer(
+                stage.graph,
+                feeds[name],
+                logits=stage.logits,
+                presence=(),
+                schemes=self._schemes,
+                progress=self._progress,
+            )
+            for name, stage in stages.items()
+        }
 
     def _feeds(self, paths: Iterable[Path]) -> Iterator[dict[str, np.ndarray]]:
         return ({INPUT_NAME: prepare(path, self._source.manifest.preprocess)[0]} for path in paths)

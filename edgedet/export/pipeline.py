@@ -53,7 +53,7 @@ def export(
     by_id: bool = False,
     max_drop: float = 1.0,
     keep_float: str | Sequence[str] = (),
-    min_int8_share: float = 0.8,
+    min_int8_share: float | None = None,
     output: PathLike = ".",
     force: bool = False,
     trust: bool = False,
@@ -86,7 +86,6 @@ def export(
         "val": val and place_name(val),
         "max_drop": max_drop,
         "keep_float": keep_float,
-        "min_int8_share": min_int8_share,
         "labels": labels and digest(*labels),
         "family": family,
     }
@@ -97,8 +96,12 @@ def export(
                 "--map and --by-id pair the classes of a labelled --val. Pass one, or leave them out."
             )
         (source,) = (load_source(one, request) for one in progress([model], f"Loading {model_name(model)}"))
-        source = _described(source, labels, options)
-        split_weights(source.graph)
+        min_int8_share = source.int8_floor if min_int8_share is None else min_int8_share
+        source = _described(source, labels, {**options, "min_int8_share": min_int8_share})
+        for graph in source.graphs.values():
+            split_weights(graph)
+        if source.max_images:
+            images = images.at_most(source.max_images)
         planner = None
         if in_int8:
             planner = Int8Planner(source, in_int8, images.calibration, keep_float, min_int8_share, progress)
@@ -124,7 +127,7 @@ def listed(choice: str | Iterable[str] | None) -> list[str] | None:
 
 
 def _check_options(
-    precision: str, outputs: str, max_drop: float, keep_float: list[str], min_share: float
+    precision: str, outputs: str, max_drop: float, keep_float: list[str], min_share: float | None
 ) -> None:
     if outputs not in ("raw", "decoded"):
         raise InputError(f"Choose the outputs 'raw' or 'decoded', not {outputs!r}.")
@@ -134,7 +137,7 @@ def _check_options(
         )
     if not max_drop >= 0:
         raise InputError(f"--max-drop is in mAP points of 100 and cannot be {max_drop}. Pass 0 or more.")
-    if not 0 <= min_share <= 1:
+    if min_share is not None and not 0 <= min_share <= 1:
         raise InputError(f"--min-int8-share must be between 0 and 1, not {min_share}.")
 
 

@@ -12,13 +12,12 @@ from edgedet.export.sources import Source
 from edgedet.graph import GraphRunner
 from edgedet.runtime import Detector
 from edgedet.runtime.boxes import box_iou
-from edgedet.runtime.decoders import build_decoder
 from edgedet.runtime.images import ImageLike
 from edgedet.runtime.preprocess import prepare
 
 # Root-mean-square error, as a share of the tensor's own spread.
 _TOLERANCES = {"fp32": 0.002, "fp16": 0.05, "int8": 0.5}
-_FAINT_SCORE = 1e-7
+FAINT_SCORE = 1e-7
 _FAINT_COUNT = 20
 
 
@@ -26,8 +25,7 @@ def compare_tensors(source: Source, detector: Detector, images: Sequence[Path]) 
     """What differs between the file and the source, or None."""
     precision, float_graph = detector.manifest.precision, GraphRunner(source.graph)
     stage = detector.manifest.stages[0]
-    probes: list[ImageLike] = [*spread(images, 4)] or [_blotches()]
-    for image in probes:
+    for image in probe_images(images):
         pixels, _ = prepare(image, source.manifest.preprocess)
         expected, actual = float_graph({stage.inputs[0].name: pixels}), detector.infer(pixels)
         for tensor in stage.outputs:
@@ -39,7 +37,11 @@ def compare_tensors(source: Source, detector: Detector, images: Sequence[Path]) 
             )
             if not error <= _TOLERANCES[precision]:
                 return f"the output {tensor.name} differs from the source's by {error:.1%}"
-        if precision != "int8" and not _decodes_alike(source, detector, pixels, actual):
+        if (
+            precision != "int8"
+            and not source.prompted
+            and not _decodes_alike(source, detector, pixels, actual)
+        ):
             return "its decoded boxes are not the source's"
     return None
 
@@ -48,14 +50,13 @@ def _decodes_alike(
     source: Source, detector: Detector, pixels: np.ndarray, outputs: dict[str, np.ndarray]
 ) -> bool:
     """Even on nonsense the source has best guesses, and the file's candidates must hold them."""
-    boxes, scores, class_ids = (
-        column[:_FAINT_COUNT] for column in source.reference(pixels, _FAINT_SCORE)[:3]
-    )
-    ours = build_decoder(detector.manifest)(outputs, float(scores.min(initial=1)) / 2)
+    boxes, scores, class_ids = (column[:_FAINT_COUNT] for column in source.reference(pixels, FAINT_SCORE)[:3])
+    ours = detector.network.decode(outputs, float(scores.min(initial=1)) / 2)
     close = (box_iou(boxes, ours.boxes) > 0.9) | (np.abs(boxes[:, None] - ours.boxes).max(axis=2) < 0.5)
     same = close & (class_ids[:, None] == ours.class_ids)
     return same.any(axis=1).sum() >= 0.8 * len(boxes)
 
 
-def _blotches() -> np.ndarray:
-    return np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8)
+def probe_images(images: Sequence[Path]) -> list[ImageLike]:
+    """A few of these, or else coloured blotches."""
+    return [*spread(images, 4)] or [np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8)]

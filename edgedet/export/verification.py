@@ -11,14 +11,16 @@ import numpy as np
 
 from edgedet.data import ClassMatch
 from edgedet.errors import InputError
-from edgedet.export.image_sets import ImageSets
+from edgedet.export.image_sets import ImageSets, spread
+from edgedet.export.mask_check import MIN_IOU, MaskCheck
 from edgedet.export.simulation import simulate
 from edgedet.export.sources import Source
-from edgedet.export.tensor_check import compare_tensors
+from edgedet.export.tensor_check import FAINT_SCORE, compare_tensors, probe_images
 from edgedet.progress import Progress
 from edgedet.runtime import Detections, Detector
 from edgedet.runtime.decoders import Candidates
 from edgedet.runtime.preprocess import prepare
+from edgedet.runtime.selection import Selection
 from edgedet.validate import Drop, ImageMatches, agreement, match_image, paired_drop
 from edgedet.validate.estimate import MIN_SCORE, DropEstimator
 
@@ -26,6 +28,7 @@ _MAP_CONF = 0.001
 _EXACT = {"iou": 0.95, "score_tolerance": 0.02}
 # Resampling fewer images than this gives an interval that is far too narrow.
 _FEW_IMAGES = 10
+_MASK_IMAGES = 16
 _MIN_EXACT_AGREEMENT = 0.99
 # For reduced precision, agreement only informs: "the same object", as mAP50 counts it.
 _SAME_OBJECT = {"iou": 0.5, "score_tolerance": 0.2}
@@ -34,7 +37,7 @@ _SAME_OBJECT = {"iou": 0.5, "score_tolerance": 0.2}
 @dataclass(frozen=True)
 class Verification:
     method: str
-    """detections (fp32), map (labels), estimate (no labels) or tensors (accuracy unmeasured)."""
+    """detections (fp32), map (labels), estimate (no labels), masks (prompted) or tensors (accuracy unmeasured)."""
     summary: str
     passed: bool
     images: int = 0
@@ -43,6 +46,8 @@ class Verification:
     drop: Drop | None = None
     certain: bool = True
     """False when the drop's interval lies on both sides of the budget, or rests on very few images."""
+    mask_iou: float | None = None
+    """The mean overlap of the file's masks with the source's."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -62,7 +67,8 @@ class Verifier:
         self._source, self._images, self._max_drop, self._progress = source, images, max_drop, progress
         self._conf = _MAP_CONF if images.labels else MIN_SCORE
         self._classes = classes
-        paths = progress(images.check, "Running the source model", len(images.check)) if images.check else ()
+        checked = () if source.prompted else images.check
+        paths = progress(checked, "Running the source model", len(checked)) if checked else ()
         self._reference = [self._run(source.reference, path, self._conf) for path in paths]
         self._reference_matches = self._matches(self._reference)
         if images.labels and not any(image.hits.any() for image in self._reference_matches):
@@ -72,6 +78,34 @@ class Verifier:
             )
 
     def __call__(self, detector: Detector) -> Verification:
+        if self._source.prompted and self._images.check:
+            verdict = Verification("masks", "", True, len(self._images.check))
+        else:
+            verdict = self._check_boxes(detector)
+        if not (self._source.masks and verdict.passed):
+            return verdict
+        overlap, needed = self._mask_check(detector), MIN_IOU[detector.manifest.precision]
+        if overlap is None:
+            return replace(verdict, summary=_joined(verdict.summary, "no masks to compare"))
+        verdict = replace(
+            verdict, summary=_joined(verdict.summary, f"mask IoU {overlap:.3f}"), mask_iou=overlap
+        )
+        if overlap >= needed:
+            return verdict
+        advice = ": calibrate on more images, or try --precision fp16" * (
+            detector.manifest.precision == "int8"
+        )
+        # With no drop, no layers are tried in float: they are ranked by their harm to boxes.
+        return replace(verdict, summary=f"{verdict.summary}, under {needed}{advice}", passed=False, drop=None)
+
+    @cached_property
+    def _mask_check(self) -> MaskCheck:
+        images = spread(self._images.check, _MASK_IMAGES)
+        if images:
+            return MaskCheck(self._source, images, self._source.manifest.thresholds.conf)
+        return MaskCheck(self._source, probe_images(self._images.calibration), FAINT_SCORE)
+
+    def _check_boxes(self, detector: Detector) -> Verification:
         conf = self._source.manifest.thresholds.conf
         exact = detector.manifest.precision == "fp32"
         confident = any((found.scores >= conf).any() for found in self._reference)
@@ -80,7 +114,7 @@ class Verifier:
             return Verification("tensors", error or "accuracy unmeasured; tensors match", passed=not error)
 
         paths = self._progress(self._images.check, f"Verifying {detector.path.name}", len(self._reference))
-        results = [detector(path, self._conf) for path in paths]
+        results = [_boxes_only(detector, path, self._conf) for path in paths]
         if exact:
             shared = agreement(self._reference, results, conf=conf, **_EXACT)
             worse = min(shared.found, shared.confirmed)
@@ -134,3 +168,17 @@ class Verifier:
             match_image(self._classes.annotations(sample.annotations), self._classes.detections(found))
             for sample, found in zip(self._images.labels.samples, results)
         ]
+
+
+def _boxes_only(detector: Detector, path: Path, conf: float) -> Detections:
+    """At a score this low, masks would take far longer than all the rest."""
+    pixels, placement = detector.preprocess(path)
+    found = detector.network.decode(detector.infer(pixels), conf)
+    rows = Selection.resolve(detector.manifest, conf=conf).choose(found)
+    return Detections(
+        placement.to_frame(found.boxes[rows]), found.scores[rows], found.class_ids[rows], detector.labels
+    )
+
+
+def _joined(*remarks: str) -> str:
+    return "; ".join(filter(None, remarks))

@@ -71,9 +71,10 @@ def multiply_accumulates(node: ir.Node) -> int:
     return 0
 
 
-def int8_share(graph: ir.Graph, nodes: Collection[str]) -> float:
-    work = {name_of(node): multiply_accumulates(node) for node in graph}
-    return sum(work[name] for name in nodes) / max(sum(work.values()), 1)
+def int8_share(*stages: tuple[ir.Graph, Collection[str]]) -> float:
+    """Of one run of each graph, with these of its nodes in INT8."""
+    work = [(multiply_accumulates(node), name_of(node) in nodes) for graph, nodes in stages for node in graph]
+    return sum(count for count, in_int8 in work if in_int8) / max(sum(count for count, _ in work), 1)
 
 
 def _has_int8_form(node: ir.Node) -> bool:

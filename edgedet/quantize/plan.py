@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -39,8 +39,10 @@ class Plan:
     layers: dict[str, RoundedLayer]
     float_layers: tuple[str, ...]
     int8_share: float
-    """Of the graph's multiply-accumulates."""
+    """Of the multiply-accumulates."""
     scheme: Scheme = Scheme()
+    later: Mapping[str, Plan] = field(default_factory=dict)
+    """Of the later stages that run in INT8. `float_layers` and `int8_share` then speak for all stages."""
 
     def including(self, values: Sequence[ir.Value], like: ir.Value) -> Plan:
         """Extended to values that a rewrite has added, which are made in INT8 on the grid of `like`."""
@@ -53,6 +55,7 @@ class Quantizer:
     """`inputs` are feeds of the graph; `logits` names the outputs that are read only through a sigmoid.
 
     `presence` names the maps of logits that show where objects are; by default, `logits`.
+    With `attends`, the cells that respond most stand in for them.
     Plans follow the first of `schemes`, and `using` gives the others.
     """
 
@@ -63,11 +66,14 @@ class Quantizer:
         *,
         logits: Collection[str] = (),
         presence: Collection[str] | None = None,
+        attends: bool = False,
         schemes: Sequence[Scheme] = (Scheme(),),
         progress: Progress = silent,
     ):
         self._graph, self._logits = model.graph, logits
-        self._seen, moments = collect_statistics(model, inputs, logits if presence is None else presence)
+        self._seen, moments = collect_statistics(
+            model, inputs, logits if presence is None else presence, attends
+        )
         self._layers, self._scheme = [node for node in model.graph if is_layer(node)], schemes[0]
         # For all schemes now, so that the moments, which are large, need not be kept.
         self._rounded = {
@@ -96,4 +102,4 @@ class Quantizer:
             if name_of(layer) in nodes and bits == self._scheme.weight_bits
         }
         in_float = tuple(name for name in self.layers if name not in layers)
-        return Plan(nodes, grids, layers, in_float, int8_share(self._graph, nodes), self._scheme)
+        return Plan(nodes, grids, layers, in_float, int8_share((self._graph, nodes)), self._scheme)

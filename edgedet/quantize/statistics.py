@@ -15,9 +15,11 @@ from edgedet.quantize.layers import int8_nodes, is_layer
 from edgedet.quantize.moments import Moments, Patches
 from edgedet.quantize.spots import choose_spots
 
+_ITEMS_A_BATCH = 8
+
 
 def collect_statistics(
-    model: ir.Model, inputs: Iterable[Mapping[str, np.ndarray]], presence: Collection[str]
+    model: ir.Model, inputs: Iterable[Mapping[str, np.ndarray]], presence: Collection[str], attends: bool
 ) -> tuple[Distributions, dict[Patches, Moments]]:
     quantized = int8_nodes(model.graph)
     distributions = Distributions(
@@ -35,12 +37,20 @@ def collect_statistics(
     for seed, feed in enumerate(inputs):
         tensors = run(feed)
         scores, random = [tensors[name] for name in sorted(presence)], np.random.default_rng(seed)
-        # The rows of a query-based head do not say which cells saw the objects.
-        by_query = bool(scores) and all(tensor.ndim == 3 for tensor in scores)
         distributions.add(
-            tensors, partial(strong_cells, random) if by_query else at(choose_spots(scores, random))
+            {name: _as_one_map(tensors[name]) for name in distributions.watched},
+            partial(strong_cells, random) if attends else at(choose_spots(scores, random)),
         )
         for patches in read:
-            moments[patches].add(tensors[patches.tensor], seed)
+            batch = tensors[patches.tensor]
+            for item in batch[:: -(-len(batch) // _ITEMS_A_BATCH)]:
+                moments[patches].add(item[None], seed)
         del tensors  # Or two inputs' worth would be held during the next run.
     return distributions, moments
+
+
+def _as_one_map(tensor: np.ndarray) -> np.ndarray:
+    """A batch of regions' maps, one below the other."""
+    if tensor.ndim != 4 or len(tensor) == 1:
+        return tensor
+    return tensor.swapaxes(0, 1).reshape(1, tensor.shape[1], -1, tensor.shape[3])

@@ -11,7 +11,18 @@ from edgedet.runtime.manifest import Preprocess, Thresholds
 from edgedet.runtime.normalization import Normalization
 from edgedet.toml import parse_toml
 
-MAP_ROLES = ("boxes", "scores", "objectness", "class_ids", "count", "shifts", "embeddings", "packed")
+MAP_ROLES = (
+    "boxes",
+    "scores",
+    "objectness",
+    "class_ids",
+    "count",
+    "shifts",
+    "embeddings",
+    "packed",
+    "coefficients",
+    "prototypes",
+)
 """The keys of a decoder, or of one of its levels, whose values name outputs."""
 
 _REQUIRED = ("labels", "fit", "color", "mean", "std")

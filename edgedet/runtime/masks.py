@@ -60,12 +60,17 @@ class Masks:
         left, _, right, _ = self.windows[index]
         return np.unpackbits(self.bits[index], axis=1, count=right - left).view(bool)
 
-    def take(self, rows: np.ndarray) -> Masks:
+    def take(self, rows: np.ndarray | list[int]) -> Masks:
         return replace(self, windows=self.windows[rows], bits=tuple(self.bits[row] for row in rows))
 
     def moved(self, left: int, top: int, frame_size: tuple[int, int]) -> Masks:
         """The same masks in a larger frame, in which this one starts at (left, top)."""
         return Masks(frame_size, self.windows + np.array([left, top] * 2), self.bits)
+
+    def trimmed(self) -> Masks:
+        """With the smallest windows that hold the masks."""
+        tight = Masks.from_images(map(self.crop, range(len(self))), self.frame_size)
+        return replace(tight, windows=tight.windows + np.tile(self.windows[:, :2], 2))
 
     @property
     def areas(self) -> np.ndarray:
@@ -78,7 +83,7 @@ class Masks:
         theirs = {index: other.crop(index) for index in np.flatnonzero(touching.any(axis=0)).tolist()}
         for row in np.flatnonzero(touching.any(axis=1)).tolist():
             window, crop = self.windows[row], self.crop(row)
-            for column in np.flatnonzero(touching[row]):
+            for column in np.flatnonzero(touching[row]).tolist():
                 rival = other.windows[column]
                 both = _within(crop, window, rival) & _within(theirs[column], rival, window)
                 shared[row, column] = np.count_nonzero(both)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Mapping
 
 import numpy as np
 import onnx_ir as ir
@@ -13,7 +13,7 @@ import onnx_ir as ir
 from edgedet.errors import InputError
 from edgedet.runtime.decoders import Candidates
 from edgedet.runtime.description import Description
-from edgedet.runtime.manifest import MAX_INPUT_SIDE, Manifest, Preprocess
+from edgedet.runtime.manifest import MAIN_STAGE, MAX_INPUT_SIDE, Manifest, Preprocess
 from edgedet.runtime.preprocess import place
 
 Size = tuple[int, int]
@@ -30,6 +30,14 @@ ONNX_FAMILIES = {
 
 
 @dataclass(frozen=True)
+class LaterStage:
+    graph: ir.Model
+    """Static and float. The decoder feeds it."""
+    int8: bool = True
+    logits: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Source:
     graph: ir.Model
     """Static and float, from uint8 NHWC pixels to the last learned layers."""
@@ -40,9 +48,27 @@ class Source:
     logits: frozenset[str] = frozenset()
     """Outputs that the decoder reads only through a sigmoid."""
     presence: frozenset[str] = frozenset()
-    """Maps whose sigmoid is high where objects are, or the rows of scores of a query-based head."""
+    """Maps whose sigmoid is high where objects are."""
+    attends: bool = False
+    """A transformer's outputs do not say which cells saw the objects, so calibration looks at the strongest."""
     variant: tuple[str, ...] = ()
     """The choices that differ from the model's defaults, for the file's name."""
+    later: Mapping[str, LaterStage] = field(default_factory=dict)
+    """By name, in the order that they run."""
+    masks: bool = False
+    int8_floor: float = 0.8
+    """The default of --min-int8-share."""
+    max_images: int | None = None
+    """To calibrate on, and to verify on, for a model that takes seconds over each."""
+
+    @property
+    def graphs(self) -> dict[str, ir.Model]:
+        return {MAIN_STAGE: self.graph, **{name: stage.graph for name, stage in self.later.items()}}
+
+    @property
+    def prompted(self) -> bool:
+        """Such a model detects nothing, and its reference's boxes are the prompts of its masks."""
+        return self.manifest.decoder["kind"] == "prompted"
 
 
 @dataclass(frozen=True)

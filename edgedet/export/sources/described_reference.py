@@ -32,7 +32,7 @@ def described_detections(
             decoder, [_Level(at, outputs, squashed, size) for at in decoder["levels"]]
         )
         return plain.suppress(
-            Candidates(*(column[scores >= conf] for column in (boxes, scores, class_ids))), limits
+            Candidates(boxes[scores >= conf], scores[scores >= conf], class_ids[scores >= conf]), limits
         )
     else:
         levels = [_Level(level, outputs, squashed, size) for level in decoder["levels"]]

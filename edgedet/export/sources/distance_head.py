@@ -14,18 +14,25 @@ from edgedet.graph import shape_of
 from edgedet.runtime.manifest import Thresholds
 
 
-def distance_head(model: ir.Model, classes: int, nms_free: bool) -> dict[str, Any]:
-    """The decoder for a simplified graph that still ends in its own decoding."""
+def distance_head(model: ir.Model, classes: int, nms_free: bool, masks: bool = False) -> dict[str, Any]:
+    """The decoder for a simplified graph that still ends in its own decoding, and with `masks` in prototypes."""
+    prototypes = model.graph.outputs.pop() if masks else None
     by_stride = maps_by_stride(model)
     channels = {tuple(shape_of(value)[1] for value in maps) for maps in by_stride.values()}
     box_channels, *score_channels = min(channels, default=[0])
-    if len(channels) != 1 or box_channels % 4 or score_channels != [classes]:
+    if (
+        len(channels) != 1
+        or box_channels % 4
+        or score_channels != [classes, *(shape_of(prototypes)[1:2] if masks else ())]
+    ):
         raise unexpected_head(by_stride, f"a box map and a map of {classes} class scores")
     # The decoding reads a level's boxes before its scores, which tells them apart even with 4 or 64 classes.
     levels = [
-        {"stride": stride, "boxes": boxes, "scores": scores} for stride, (boxes, scores) in by_stride.items()
+        {"stride": stride, **dict(zip(("boxes", "scores", "coefficients"), maps))}
+        for stride, maps in by_stride.items()
     ]
-    return {"kind": "distances", "levels": levels, "bins": box_channels // 4, "multi_label": nms_free}
+    decoder = {"kind": "distances", "levels": levels, "bins": box_channels // 4, "multi_label": nms_free}
+    return {**decoder, "kind": "prototypes", "prototypes": prototypes} if masks else decoder
 
 
 def head_thresholds(nms_free: bool) -> Thresholds:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -28,11 +28,35 @@ class Pixels:
     fit: str = "letterbox"
     pad_value: int | tuple[int, ...] = 114
 
+    @classmethod
+    def padded_with_mean(cls, normalization: Normalization, fit: str) -> Pixels:
+        """For a library that pads after normalising, with zeros."""
+        return cls(normalization, fit, tuple(round(float(level)) for level in normalization.means))
 
-def head_source(
+
+def head_source(model: ir.Model, decoder: dict[str, Any], *, pixels: Pixels, **described: Any) -> Source:
+    """`decoder` holds values of the graph where a manifest names outputs. The rest is as for `cut_source`."""
+    size = input_size(model, pixels.normalization)
+    model.graph.sort()
+    infer_shapes(model)
+    names: dict[ir.Value, str] = {}
+    for level in [*decoder.get("levels", ()), decoder]:
+        suffix = "" if level is decoder else f"_{size[0] // shape_of(level['scores'])[2]}"
+        for role in filter(level.__contains__, MAP_ROLES):
+            map_outputs({role: level[role]}, partial(_name_output, names, role + suffix))
+    outputs, decoder = {name: value for value, name in names.items()}, map_outputs(decoder, names.__getitem__)
+    source = cut_source(
+        model, outputs, decoder, channels_last="levels" in decoder, pixels=pixels, **described
+    )
+    return _with_logits(source)
+
+
+def cut_source(
     model: ir.Model,
+    outputs: Mapping[str, ir.Value],
     decoder: dict[str, Any],
     *,
+    channels_last: bool,
     pixels: Pixels,
     labels: Sequence[str],
     thresholds: Thresholds,
@@ -40,23 +64,14 @@ def head_source(
     origin: dict[str, Any],
     variant: tuple[str, ...] = (),
 ) -> Source:
-    """`decoder` holds values of the graph where a manifest names outputs. The graph is cut there."""
-    size = input_size(model, pixels.normalization)
-    model.graph.sort()
-    infer_shapes(model)
-    outputs: dict[ir.Value, str] = {}
-    for level in decoder.get("levels", [decoder]):
-        suffix = f"_{size[0] // shape_of(level['scores'])[2]}" if "levels" in decoder else ""
-        for role in filter(level.__contains__, MAP_ROLES):
-            map_outputs({role: level[role]}, partial(_name_output, outputs, role + suffix))
-    decoder = map_outputs(decoder, outputs.__getitem__)
-    cut_at(model, {name: value for value, name in outputs.items()}, channels_last="levels" in decoder)
+    """The graph is cut at `outputs`, which `decoder` names, and made to take a camera's bytes."""
+    preprocess = Preprocess(*input_size(model, pixels.normalization), pixels.fit, pixels.pad_value)
+    cut_at(model, outputs, channels_last)
     plain_operators(model)
     fold_focus(model)
     take_camera_bytes(model, pixels.normalization)
-    preprocess = Preprocess(*size, pixels.fit, pixels.pad_value)
     manifest = Manifest((), preprocess, decoder, tuple(labels), thresholds, origin=origin)
-    return _with_logits(Source(model, manifest, reference, variant=variant))
+    return Source(model, manifest, reference, variant=variant)
 
 
 def input_size(model: ir.Model, normalization: Normalization) -> Size:

@@ -5,12 +5,13 @@ Every cell is decoded, in float64, and NMS is a loop. Nothing here is shared wit
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 
 from edgedet.runtime.decoders import Candidates
 from edgedet.runtime.manifest import Thresholds
+from edgedet.runtime.masks import Masks
 
 Table = tuple[np.ndarray, np.ndarray]
 """(N, 4) xyxy boxes and their (N, classes) scores."""
@@ -81,3 +82,10 @@ def final_rows(rows: np.ndarray, conf: float) -> Candidates:
     """Read rows of left, top, right, bottom, score and class."""
     rows = rows[rows[:, 4] >= conf]
     return Candidates(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.intp))
+
+
+def with_masks(found: Candidates, images: Callable[[np.ndarray], np.ndarray]) -> Candidates:
+    """`images` gives the boolean masks of some rows, at the input's size: a reference is never given a frame."""
+    return found._replace(
+        paint=lambda rows, placement: Masks.from_images(images(rows), (placement.height, placement.width))
+    )

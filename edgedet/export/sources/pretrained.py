@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Collection, Iterator
+from typing import Any, Collection, Iterator, Mapping
+
+import numpy as np
 
 from edgedet.errors import EdgedetError, ModelError
 from edgedet.extras import require
+from edgedet.runtime.normalization import Normalization
 
 hub = require("huggingface_hub", "transformers")
 transformers = require("transformers", "transformers")
@@ -15,14 +18,17 @@ transformers = require("transformers", "transformers")
 _NAMES_SHOWN = 3
 
 
-def read_pretrained(name: str, model_types: Collection[str], trust: bool) -> tuple[Any, Any]:
-    """The detector in float32, and its image processor. `name` is a folder, or else a name on the Hub."""
+def read_pretrained(name: str, loaders: Mapping[str, str], trust: bool) -> tuple[Any, Any]:
+    """The model in float32, and its image processor. `name` is a folder, or else a name on the Hub.
+
+    `loaders` names the class of transformers that loads each type of model.
+    """
     folder = Path(name).expanduser()
     on_hub = not folder.is_dir()
     # The settings come first, so that a model of another kind is refused before its weights are fetched.
     folder = _download(name, "*.json") if on_hub else folder
     with _reading(name):
-        config = _read_config(name, folder, model_types)
+        config = _read_config(name, folder, loaders)
         processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     if on_hub:
         _download(name, "model*.safetensors")
@@ -35,7 +41,7 @@ def read_pretrained(name: str, model_types: Collection[str], trust: bool) -> tup
         if on_hub:
             _download(name, "pytorch_model*.bin")
     with _reading(name):
-        detector, loading = transformers.AutoModelForObjectDetection.from_pretrained(
+        detector, loading = getattr(transformers, loaders[config.model_type]).from_pretrained(
             folder,
             config=config,
             dtype="float32",
@@ -52,6 +58,26 @@ def read_pretrained(name: str, model_types: Collection[str], trust: bool) -> tup
             f"shape, such as {', '.join(absent[:_NAMES_SHOWN])}. Pass a trained detector, as save_pretrained wrote it."
         )
     return detector.eval().requires_grad_(False), processor
+
+
+def normalization_of(name: str, processor: Any) -> Normalization:
+    scale = processor.rescale_factor if processor.do_rescale else 1
+    mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
+    try:
+        return Normalization(np.divide(mean, scale).tolist(), np.divide(std, scale).tolist())
+    except (TypeError, ValueError) as error:
+        raise impossible_processor(name) from error
+
+
+def impossible_processor(name: str) -> ModelError:
+    return ModelError(
+        f"The image processor of '{name}' has an impossible mean, deviation, scale or size. "
+        "Check preprocessor_config.json."
+    )
+
+
+def origin_of(name: str) -> dict[str, Any]:
+    return {"model": Path(name).name, "framework": f"transformers {transformers.__version__}"}
 
 
 def _download(name: str, pattern: str) -> Path:
@@ -72,13 +98,18 @@ def _read_config(name: str, folder: Path, model_types: Collection[str]) -> Any:
                 "a transformers model and its image processor."
             )
     settings, _ = transformers.PreTrainedConfig.get_config_dict(folder)
+    if settings.get("model_type") == "sam2_video":
+        # As SAM 2 is published. Its image model is the same weights without the memory of earlier frames.
+        settings["model_type"] = "sam2"
     if settings.get("model_type") not in model_types:
         raise ModelError(
             f"'{name}' is a model of the type {settings.get('model_type')!r}, which edgedet does not export. "
             f"Pass one of these: {', '.join(model_types)}."
         )
     if any(kind.endswith("Segmentation") for kind in settings.get("architectures") or ()):
-        raise ModelError(f"'{name}' predicts masks, which edgedet does not export. Pass a detection model.")
+        raise ModelError(
+            f"'{name}' has a panoptic head, which edgedet does not export. Pass a detection model."
+        )
     if settings.get("use_timm_backbone") and settings.get("backbone_kwargs"):
         # As transformers 4 saved it. Version 5 would ask the Hub whether the backbone's name is a repository.
         backbone = {"backbone": settings.pop("backbone"), **settings.pop("backbone_kwargs")}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from edgedet.errors import ModelError
 from edgedet.export.sources import plain
 from edgedet.export.sources.base import Size
+from edgedet.graph import shape_of
 
 _TOLERANCE_PIXELS = 0.01
 
@@ -22,6 +24,16 @@ def anchor_grids(boxes: np.ndarray, shapes: Sequence[tuple[int, ...]], size: Siz
         )
     levels = np.split(boxes.astype(np.float64), ends[:-1])
     return [_grid(level.reshape(*shape, 4), size) for level, shape in zip(levels, shapes)]
+
+
+def torchvision_levels(
+    maps: Sequence[dict[str, Any]], generator: Any, features: Sequence[Any], size: Size
+) -> list[dict[str, Any]]:
+    """Each level's maps, joined with the grid of the anchors that torchvision's generator lays over them."""
+    images = SimpleNamespace(tensors=features[0].new_zeros(1, 3, *size), image_sizes=[size])
+    (priors,) = generator(images, features)
+    shapes = [(*shape_of(level["boxes"])[2:], shape_of(level["boxes"])[1] // 4) for level in maps]
+    return [{**level, **grid} for level, grid in zip(maps, anchor_grids(priors.numpy(), shapes, size))]
 
 
 def _grid(boxes: np.ndarray, size: Size) -> dict[str, Any]:

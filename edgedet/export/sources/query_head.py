@@ -95,7 +95,7 @@ def query_source(
     if len(model.graph.inputs) > 1:
         model.graph.inputs.pop().replace_all_uses_with(next(filter(reads_pixels, model.graph)).outputs[0])
         tidy(model)
-    return replace(source, presence=frozenset({"scores"}))
+    return replace(source, attends=True)
 
 
 def _may_be_int8(node: Any) -> bool:

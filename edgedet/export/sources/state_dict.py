@@ -31,13 +31,18 @@ def read_state_dict(name: str, path: Path | None, trust: bool) -> dict[str, Any]
     return state
 
 
-def class_count(name: str, state: Mapping[str, Any], class_head: str, box_head: str) -> int:
-    """The last convolutions of the two heads have as many anchors, with 4 values or one value a class."""
+def class_count(name: str, state: Mapping[str, Any], class_head: str, box_head: str | None = None) -> int:
+    """The last layers of the two heads have as many anchors, with 4 values or one value a class."""
 
     def widths(head: str) -> list[int]:
-        return [len(tensor) for key, tensor in state.items() if key.startswith(head) and tensor.ndim == 4]
+        return [
+            len(tensor) for key, tensor in state.items() if key.startswith(head) and tensor.ndim in (2, 4)
+        ]
 
-    scores, boxes = widths(class_head), [width for width in widths(box_head) if width % 4 == 0]
+    scores, boxes = (
+        widths(class_head),
+        [width for width in widths(box_head) if width % 4 == 0] if box_head else [4],
+    )
     if not (scores and boxes):
         raise _mismatch(name, f"they lack {class_head}")
     return scores[-1] * 4 // boxes[-1]

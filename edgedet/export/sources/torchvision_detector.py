@@ -1,7 +1,8 @@
-"""torchvision's SSD, SSDLite, RetinaNet and FCOS. The model's own forward pass gives the reference."""
+"""torchvision's SSD, SSDLite, RetinaNet, FCOS and R-CNNs. The model's own forward pass gives the reference."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from edgedet.errors import InputError, ModelError
 from edgedet.export.sources.base import Request, Size, Source, size_variant
 from edgedet.export.sources.capture import capture, frozen_copy, torch
 from edgedet.export.sources.head import Pixels, head_source, numbered_labels
-from edgedet.export.sources.prior_boxes import anchor_grids
+from edgedet.export.sources.plain import with_masks
+from edgedet.export.sources.prior_boxes import torchvision_levels
 from edgedet.export.sources.state_dict import class_count, fill, read_state_dict
+from edgedet.export.sources.torchvision_rcnn import region_source
 from edgedet.extras import require
 from edgedet.graph import shape_of
 from edgedet.runtime.decoders import Candidates
@@ -21,7 +24,9 @@ from edgedet.runtime.normalization import Normalization
 torchvision = require("torchvision", "torchvision")
 detection = torchvision.models.detection
 
-_BUILDERS = ("ssd", "retinanet", "fcos")
+_BUILDERS = ("ssd", "retinanet", "fcos", "fasterrcnn", "maskrcnn")
+# Their released weights were trained so, which a state dict does not record.
+_TRAINED_WITHOUT_EPSILON = ("retinanet_resnet50_fpn", "fasterrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn")
 
 
 class _RawMaps(torch.nn.Module):  # type: ignore[name-defined]
@@ -53,14 +58,16 @@ def from_name(name: str, request: Request) -> Source:
     if name not in known:
         raise InputError(f"edgedet does not export torchvision:{name}. Choose among {', '.join(known)}.")
     state = read_state_dict(name, request.weights, request.trust)
-    classes = class_count(name, state, "head.classification_head", "head.regression_head")
+    if "rcnn" in name:
+        classes = class_count(name, state, "roi_heads.box_predictor.cls_score")
+    else:
+        classes = class_count(name, state, "head.classification_head", "head.regression_head")
     builder = torchvision.models.get_model_builder(name)
     detector = fill(name, builder(weights=None, weights_backbone=None, num_classes=classes), state)
     assert request.weights is not None
     for released in torchvision.models.get_model_weights(name):
         if released.url.endswith(f"/{request.weights.name}"):
-            # These weights were trained with no epsilon, which a state dict does not record.
-            for layer in detector.modules() if name == "retinanet_resnet50_fpn" else ():
+            for layer in detector.modules() if name in _TRAINED_WITHOUT_EPSILON else ():
                 if isinstance(layer, torch.nn.BatchNorm2d):
                     layer.eps = 1e-30
             return from_module(detector, request, name, released.meta["categories"])
@@ -68,41 +75,50 @@ def from_name(name: str, request: Request) -> Source:
 
 
 def from_module(module: Any, request: Request, name: str, labels: list[str] | None = None) -> Source:
-    if not isinstance(module, (detection.ssd.SSD, detection.RetinaNet, detection.FCOS)):
-        raise ModelError(f"edgedet does not export torchvision's {name}. Pass an SSD, RetinaNet or FCOS.")
+    if not isinstance(module, (detection.ssd.SSD, detection.RetinaNet, detection.FCOS, detection.FasterRCNN)):
+        raise ModelError(
+            f"edgedet does not export torchvision's {name}. Pass an SSD, RetinaNet, FCOS or R-CNN."
+        )
     detector = frozen_copy(module)
-    transform, is_ssd = detector.transform, isinstance(module, detection.ssd.SSD)
+    transform = detector.transform
     size, trained = _sizes(transform, request)
+    normalization = Normalization.of_fractions(transform.image_mean, transform.image_std)
+    described: dict[str, Any] = {
+        "pixels": Pixels.padded_with_mean(normalization, "stretch" if transform.fixed_size else "top-left"),
+        "reference": partial(_reference, detector),
+        "origin": {"model": name, "framework": f"torchvision {torchvision.__version__}"},
+        "variant": size_variant(size, trained),
+    }
     transform.fixed_size = size[::-1]
+    if isinstance(detector, detection.FasterRCNN):
+        labels = labels or numbered_labels(detector.roi_heads.box_predictor.cls_score.out_features)
+        return region_source(detector, size, labels=labels, **described)
+
     raw_maps, example = _RawMaps(detector).eval(), torch.zeros(1, 3, *size)
-    model = capture(raw_maps, example)
-    features = raw_maps.features(example)
-    (priors,) = detector.anchor_generator(detection.image_list.ImageList(example, [size]), features)
+    model, features = capture(raw_maps, example), raw_maps.features(example)
     maps = iter(model.graph.outputs)
     roles = ("scores", "boxes", "objectness")[: len(model.graph.outputs) // len(features)]
-    levels = [dict(zip(roles, maps)) for _ in features]
-    shapes = [(*shape_of(level["boxes"])[2:], shape_of(level["boxes"])[1] // 4) for level in levels]
-    levels = [{**level, **grid} for level, grid in zip(levels, anchor_grids(priors.numpy(), shapes, size))]
-    classes = shape_of(levels[0]["scores"])[1] // shapes[0][2]
-    normalization = Normalization.of_fractions(transform.image_mean, transform.image_std)
-    # Those that pad do so after normalising, with zeros: that is the mean colour.
-    mean_colour = tuple(round(float(level)) for level in normalization.means)
-
-    def reference(pixels: np.ndarray, conf: float) -> Candidates:
-        detector.score_thresh = conf
-        with torch.inference_mode():
-            (found,) = detector(torch.from_numpy(Normalization().apply(pixels)))
-        return Candidates(*(found[column].numpy() for column in ("boxes", "scores", "labels")))
-
+    levels = torchvision_levels(
+        [dict(zip(roles, maps)) for _ in features], detector.anchor_generator, features, size
+    )
+    classes = shape_of(levels[0]["scores"])[1] // len(levels[0]["anchors"])
+    decoder = _decoder(detector.box_coder, levels, isinstance(detector, detection.ssd.SSD))
     return head_source(
         model,
-        {**_decoder(detector.box_coder, levels, is_ssd), "multi_label": True, "clip": True},
-        pixels=Pixels(normalization, "stretch" if module.transform.fixed_size else "top-left", mean_colour),
+        {**decoder, "multi_label": True, "clip": True},
         labels=labels or numbered_labels(classes),
         thresholds=Thresholds(iou=detector.nms_thresh, max_detections=detector.detections_per_img),
-        reference=reference,
-        origin={"model": name, "framework": f"torchvision {torchvision.__version__}"},
-        variant=size_variant(size, trained),
+        **described,
+    )
+
+
+def _reference(detector: Any, pixels: np.ndarray, conf: float) -> Candidates:
+    getattr(detector, "roi_heads", detector).score_thresh = conf
+    with torch.inference_mode():
+        (result,) = detector(torch.from_numpy(Normalization().apply(pixels)))
+    found = Candidates(result["boxes"].numpy(), result["scores"].numpy(), result["labels"].numpy())
+    return (
+        with_masks(found, lambda rows: result["masks"].numpy()[rows, 0] > 0.5) if "masks" in result else found
     )
 
 

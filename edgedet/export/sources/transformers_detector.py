@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +10,18 @@ from edgedet.errors import ModelError
 from edgedet.export.sources.base import Request, Size, Source, size_variant
 from edgedet.extras import require
 from edgedet.runtime.decoders import Candidates
-from edgedet.runtime.normalization import Normalization
 
 torch = require("torch", "transformers")
 
 from edgedet.export.sources.head import Pixels  # noqa: E402  After the check that names the right extra.
-from edgedet.export.sources.pretrained import read_pretrained, transformers  # noqa: E402
+from edgedet.export.sources.pretrained import (  # noqa: E402
+    impossible_processor,
+    normalization_of,
+    origin_of,
+    read_pretrained,
+)
 from edgedet.export.sources.query_head import frame_size, query_source  # noqa: E402
+from edgedet.export.sources.segment_anything import segmenter_source  # noqa: E402
 
 
 class _Family(NamedTuple):
@@ -38,18 +42,19 @@ _FAMILIES = {
     "d_fine": _Family(softmax=False, reads_mask=False, stride=32),
     "yolos": _Family(softmax=True, reads_mask=False, int8_linear=True),
 }
+_SEGMENTERS = {"sam": "SamModel", "sam2": "Sam2Model"}
 
 
 def load(name: str, request: Request) -> Source:
-    detector, processor = read_pretrained(name, _FAMILIES, request.trust)
+    loaders = {**dict.fromkeys(_FAMILIES, "AutoModelForObjectDetection"), **_SEGMENTERS}
+    detector, processor = read_pretrained(name, loaders, request.trust)
+    if detector.config.model_type in _SEGMENTERS:
+        return segmenter_source(detector, processor, name, request)
     config, family = detector.config, _FAMILIES[detector.config.model_type]
     try:
         pixels, trained = _preparation(name, processor)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ModelError(
-            f"The image processor of '{name}' has an impossible mean, deviation, scale or size. "
-            "Check preprocessor_config.json."
-        ) from error
+        raise impossible_processor(name) from error
     size = request.input_size(trained, family.stride)
     masked = family.reads_mask and pixels.fit != "stretch"
 
@@ -69,7 +74,8 @@ def load(name: str, request: Request) -> Source:
             outputs = run(torch.from_numpy(pixels.normalization.apply(prepared)), mask if masked else None)
             (found,) = processor.post_process_object_detection(outputs, conf, [(height, width)])
         order = found["scores"].argsort(descending=True)
-        return Candidates(*(found[column][order].numpy() for column in ("boxes", "scores", "labels")))
+        boxes, scores, class_ids = (found[column][order].numpy() for column in ("boxes", "scores", "labels"))
+        return Candidates(boxes, scores, class_ids)
 
     return query_source(
         detector,
@@ -84,19 +90,15 @@ def load(name: str, request: Request) -> Source:
         or config.num_detection_tokens,
         labels=[config.id2label.get(index, str(index)) for index in range(config.num_labels)],
         reference=reference,
-        origin={"model": Path(name).name, "framework": f"transformers {transformers.__version__}"},
+        origin=origin_of(name),
         variant=size_variant(size, trained),
     )
 
 
 def _preparation(name: str, processor: Any) -> tuple[Pixels, Size]:
     """What the processor does, and its size: for one that keeps a frame's shape, its largest landscape input."""
-    scale = processor.rescale_factor if processor.do_rescale else 1
-    mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
-    normalization = Normalization(np.divide(mean, scale).tolist(), np.divide(std, scale).tolist())
+    normalization = normalization_of(name, processor)
     sides = dict(processor.size) if processor.do_resize else {}
-    # It pads after normalising, with zeros: that is the mean colour.
-    padding = tuple(round(float(level)) for level in normalization.means)
     if processor.do_pad and processor.pad_size and dict(processor.pad_size) != sides:
         raise ModelError(
             f"The image processor of '{name}' pads to a pad_size, and its files do not say whether the model's "
@@ -108,7 +110,7 @@ def _preparation(name: str, processor: Any) -> tuple[Pixels, Size]:
         ("max_height", "max_width", "top-left"),
     ):
         if sides.get(height) and sides.get(width):
-            return Pixels(normalization, fit, padding), (int(sides[height]), int(sides[width]))
+            return Pixels.padded_with_mean(normalization, fit), (int(sides[height]), int(sides[width]))
     raise ModelError(
         f"The image processor of '{name}' sets no bound to an image's size. In preprocessor_config.json, set "
         "do_resize, and a size with height and width or with shortest_edge and longest_edge."

@@ -10,6 +10,9 @@ from edgedet.runtime.decoders.base import Candidates, Decoder, RunStage
 from edgedet.runtime.decoders.corners import CornerDecoder
 from edgedet.runtime.decoders.decoded import RowDecoder
 from edgedet.runtime.decoders.distances import DistanceDecoder
+from edgedet.runtime.decoders.prompted import PromptDecoder
+from edgedet.runtime.decoders.prototypes import PrototypeDecoder
+from edgedet.runtime.decoders.regions import RegionDecoder
 from edgedet.runtime.manifest import Manifest, damaged_manifest
 
 __all__ = ["KINDS", "Candidates", "Decoder", "build_decoder"]
@@ -19,6 +22,9 @@ KINDS: dict[str, Callable[..., Decoder]] = {
     "anchors": AnchorDecoder,
     "corners": CornerDecoder,
     "decoded": RowDecoder,
+    "prototypes": PrototypeDecoder,
+    "regions": RegionDecoder,
+    "prompted": PromptDecoder,
 }
 
 

@@ -34,6 +34,11 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-np.maximum(logits, -80)))
 
 
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
 def slightly_below(conf: float) -> float:
     """So that rounding never hides a score that equals the threshold."""
     return conf * (1 - 1e-5)

@@ -7,7 +7,15 @@ from typing import Any, Mapping, Sequence, Union
 
 import numpy as np
 
-from edgedet.runtime.decoders.base import Candidates, is_peak, raw_threshold, select, sigmoid, slightly_below
+from edgedet.runtime.decoders.base import (
+    Candidates,
+    is_peak,
+    raw_threshold,
+    select,
+    sigmoid,
+    slightly_below,
+    softmax,
+)
 from edgedet.runtime.manifest import Manifest, Tensor
 
 Pair = Union[float, Sequence[float]]
@@ -119,8 +127,7 @@ class Scoring:
 
     def _activated(self, values: np.ndarray) -> np.ndarray:
         if self.activation == "softmax":
-            weights = np.exp(values - values.max(axis=1, keepdims=True))
-            return weights / weights.sum(axis=1, keepdims=True)
+            return softmax(values)
         return sigmoid(values) if self.activation == "sigmoid" else values
 
 
@@ -134,16 +141,21 @@ class GridDecoder:
         self._corner = input_corner(manifest) if clip else None
 
     def __call__(self, outputs: Mapping[str, np.ndarray], conf: float) -> Candidates:
-        per_level = []
+        return self.locate(outputs, conf)[0]
+
+    def locate(self, outputs: Mapping[str, np.ndarray], conf: float) -> tuple[Candidates, list[np.ndarray]]:
+        """The candidates, and for each level the rows that they come from."""
+        per_level, origins = [], []
         for level in self.levels:
             rows, class_ids, scores = self.scoring.survivors(level, outputs, conf)
+            origins.append(rows)
             per_level.append(
                 (level.cells.take(rows, axis=0), level.box_values(outputs, rows), scores, class_ids)
             )
         cells, values, scores, class_ids = (np.concatenate(parts) for parts in zip(*per_level))
         if self.bins > 1:
             values = _expected_bin(values.reshape(-1, self.bins)).reshape(-1, 4)
-        return Candidates(self.boxes(cells, values), scores, class_ids)
+        return Candidates(self.boxes(cells, values), scores, class_ids), origins
 
     def boxes(self, cells: np.ndarray, values: Any) -> Any:
         """Rows of xyxy. `--outputs decoded` traces this into the graph, so `values` need not be an array."""
