@@ -17,6 +17,7 @@ SECTIONS = (
     "startup",
     "stages",
     "validation",
+    "service",
     "accuracy",
     "recipe",
     "families",

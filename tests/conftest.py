@@ -53,3 +53,12 @@ def signs_files(tmp_path_factory, signs_calib):
         for precision in ("fp32", "fp16", "int8")
         for file in export(SIGNS_MODEL, precision=precision, calib=signs_calib, output=folder)
     }
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    executable = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable)

@@ -12,7 +12,7 @@ import click
 from edgedet import __version__
 from edgedet.errors import EdgedetError
 
-COMMANDS = ("export", "detect", "validate", "bench", "plan", "inspect", "devices", "doctor", "demo")
+COMMANDS = ("export", "detect", "validate", "bench", "plan", "inspect", "devices", "doctor", "serve", "demo")
 
 
 class _Commands(click.Group):

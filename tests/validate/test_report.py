@@ -5,24 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from edgedet.data import Sample, load_dataset
 from edgedet.validate import validate, write_report
 from edgedet.validate.accuracy import measure_accuracy
 from edgedet.validate.report import confusion_grid
-from tests.conftest import program
 from tests.validate.cases import NAMES, random_detections, random_labels
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;"
 SECTIONS = ["verdict", "files", "curves", "classes", "confusion", "images", "method"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    executable = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
 
 
 @pytest.fixture
