@@ -22,6 +22,8 @@ SECTIONS = (
     "recipe",
     "families",
     "transformers",
+    "masks",
+    "segment_anything",
 )
 _PACKAGES = ("ultralytics", "onnxruntime", "ai-edge-litert", "openvino", "numpy", "torch")
 

@@ -41,8 +41,8 @@ def our_call(path: Path) -> Call:
     return lambda frame: detector(frame, conf=0.25, color="bgr")
 
 
-def peer_call(path: Path, size: tuple[int, int] = (640, 640)) -> Call:
-    model = require("ultralytics", "ultralytics").YOLO(str(path), task="detect")
+def peer_call(path: Path, size: tuple[int, int] = (640, 640), task: str = "detect") -> Call:
+    model = require("ultralytics", "ultralytics").YOLO(str(path), task=task)
     return lambda frame: model.predict(frame, conf=0.25, imgsz=size, rect=False, device="cpu", verbose=False)
 
 
