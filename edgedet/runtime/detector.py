@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from pathlib import Path
 from typing import Any, Generator, Iterable, Mapping
@@ -15,10 +16,11 @@ from edgedet.runtime.engines.refusal import CPU
 from edgedet.runtime.images import ImageLike, load_image
 from edgedet.runtime.model_files import ModelFiles
 from edgedet.runtime.network import Network
-from edgedet.runtime.parallel import DetectorPool, ordered_map
+from edgedet.runtime.parallel import DetectorPool, ordered_map, owned
 from edgedet.runtime.preprocess import Placement, is_bgr, prepare
 from edgedet.runtime.prompts import decode_at
 from edgedet.runtime.selection import ClassKey, Confidence, Selection
+from edgedet.runtime.streams import Source, Stream
 from edgedet.runtime.tiles import OVERLAP, Tile, Tiling
 
 
@@ -111,6 +113,14 @@ class Detector:
         color = "bgr" if is_bgr(image, color) else "rgb"
         return tiling.detect(load_image(image), detect, selection)[:max_detections]
 
+    def check(
+        self, *, tile: Tile = None, tile_overlap: float = OVERLAP, color: str = "rgb", **options: Any
+    ) -> None:
+        """Raise now what a call with these options would raise, whatever its image."""
+        Tiling.resolve(tile, tile_overlap, self.manifest.preprocess)
+        options.pop("boxes", None)
+        Selection.resolve(self.manifest, **options)
+
     @property
     def pool(self) -> DetectorPool:
         """This model with an engine for each core, opened on first use."""
@@ -123,12 +133,30 @@ class Detector:
         self, images: Iterable[ImageLike], conf: Confidence | None = None, **options: Any
     ) -> Generator[Detections, None, None]:
         """Each image's detections, in order, using every core. The options are those of a call."""
-        if isinstance(images, (str, bytes, os.PathLike)) or getattr(images, "ndim", 4) in (2, 3):
-            raise InputError("map takes several images. Pass a list of them, or call the detector with one.")
-        pool = self.pool
-        # A camera or reader may fill the same array again while a worker still looks at it.
-        owned = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
-        return ordered_map(lambda image: pool(image, conf, **options), owned, pool.workers)
+        self.check(conf=conf, **options)
+        images, pool = owned(images), self.pool
+        return ordered_map(lambda image: pool(image, conf, **options), images, pool.workers)
+
+    def stream(
+        self,
+        source: Source,
+        conf: Confidence | None = None,
+        *,
+        live: bool | None = None,
+        reconnect: float = math.inf,
+        input_options: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> Stream:
+        """Detect in a video file, a URL, a camera's number or device, or any iterable of images.
+
+        Args:
+            live: Keep only the newest frame. By default cameras and endless URLs do, and the rest lose no frame.
+            reconnect: For how many seconds to keep trying when a camera or URL is lost.
+            input_options: FFmpeg's options for the source, such as `{"video_size": "1280x720"}`.
+            options: Those of a call.
+        """
+        self.check(conf=conf, **options)
+        return Stream(self, source, live, reconnect, input_options or {}, {"conf": conf, **options})
 
     def preprocess(self, image: ImageLike, color: str = "rgb") -> tuple[np.ndarray, Placement]:
         pixels, placement = prepare(image, self.manifest.preprocess, color)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, Callable, Generator, Iterable, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Generator, Iterable, Iterator, TypeVar
 
+import numpy as np
+
+from edgedet.errors import InputError
 from edgedet.runtime.engines import available_cores
 from edgedet.runtime.engines.refusal import CPU
 
@@ -62,6 +66,13 @@ class DetectorPool:
             return detector(image, *arguments, **options)
         finally:
             self._idle.put(detector)
+
+
+def owned(images: Iterable[ImageLike]) -> Iterator[ImageLike]:
+    """Arrays are copied: a camera or reader may fill the same one again while a worker still looks at it."""
+    if isinstance(images, (str, bytes, os.PathLike)) or getattr(images, "ndim", 4) in (2, 3):
+        raise InputError("This takes several images. Pass a list of them, or call the detector with one.")
+    return (image.copy() if isinstance(image, np.ndarray) else image for image in images)
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:

@@ -13,13 +13,14 @@ import numpy as np
 from edgedet.runtime.boxes import box_area, box_intersection, box_iou
 from edgedet.runtime.detections import Detections
 from edgedet.runtime.masks import Masks
+from edgedet.runtime.nms import nms
 from edgedet.runtime.selection import Selection
 
-_SAME_IOU = 0.5
+_SAME_IOU = 0.4
 # A box this close to a seam, as a share of its view's side, may go on beyond it.
-_SEAM_MARGIN = 0.015
-# A leftover piece that lies this far inside a whole object of its class is a part of that object.
-_INSIDE = 0.7
+_SEAM_MARGIN = 0.005
+# A leftover piece that lies this far inside a better object of its class is a part of that object.
+_INSIDE = 0.5
 
 
 def merge_views(found: Sequence[Detections], views: np.ndarray, selection: Selection) -> Detections:
@@ -38,9 +39,16 @@ def merge_views(found: Sequence[Detections], views: np.ndarray, selection: Selec
         # The best view of the whole object draws it. Without one, its pieces do together.
         outlines.append([member for member in members if not is_cut[member]][:1] or members)
     merged = _drawn(pieces, np.array(leaders, np.intp), outlines)
-    in_pieces = cut[[outline[0] for outline in outlines]]
-    merged = merged[~_leftovers(merged, groups[leaders], in_pieces)]
-    return merged[np.argsort(-merged.scores, kind="stable")]
+    groups, leftover = groups[leaders], np.zeros(len(merged), bool)
+    for row, outline in enumerate(outlines):
+        leftover[row] = is_cut[outline[0]] and (
+            _lies_in_a_better_one(row, merged, groups)
+            or (len(outline) == 1 and _a_tile_saw_all_of(merged.boxes[row], views))
+        )
+    merged, groups = merged[~leftover], groups[~leftover]
+    # Merged boxes keep to the call's threshold too. At 1, this only sorts.
+    iou = 1 if selection.soft or selection.iou is None else selection.iou
+    return merged[nms(merged.boxes, merged.scores, groups, iou=iou)]
 
 
 def _in_frame(found: Sequence[Detections], views: np.ndarray) -> Detections:
@@ -125,13 +133,13 @@ def _union(masks: Masks) -> Masks:
     return Masks.from_images([np.any(parts, axis=0)], parts.frame_size).moved(left, top, masks.frame_size)
 
 
-def _leftovers(objects: Detections, groups: np.ndarray, in_pieces: np.ndarray) -> np.ndarray:
-    """Pieces, such as an arm, whose box is too unlike their object's to have been joined to it."""
-    leftovers = np.zeros(len(objects), bool)
-    boxes, scores = objects.boxes, objects.scores
-    for piece in np.flatnonzero(in_pieces):
-        rivals = (groups == groups[piece]) & (scores > scores[piece])
-        leftovers[piece] = (
-            box_intersection(boxes[piece], boxes[rivals]) > _INSIDE * box_area(boxes[piece])
-        ).any()
-    return leftovers
+def _lies_in_a_better_one(row: int, objects: Detections, groups: np.ndarray) -> bool:
+    """A piece, such as an arm, whose box is too unlike its object's to have been joined to it."""
+    box, better = objects.boxes[row], (groups == groups[row]) & (objects.scores > objects.scores[row])
+    return bool((box_intersection(box, objects.boxes[better]) > _INSIDE * box_area(box)).any())
+
+
+def _a_tile_saw_all_of(box: np.ndarray, views: np.ndarray) -> bool:
+    """That tile saw the piece with its surroundings and found nothing, so the seam made it look like something."""
+    around = views[1:][((views[1:, :2] <= box[:2]) & (views[1:, 2:] >= box[2:])).all(axis=1)]
+    return not _touch_a_seam(box, around, views[0]).all()

@@ -1,31 +1,187 @@
-"""Read video files, through PyAV."""
+"""Open and decode video, through PyAV."""
 
 from __future__ import annotations
 
+import threading
+import time
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Callable, Generator, Iterator, Mapping
 
 import numpy as np
 
 from edgedet.errors import InputError
 from edgedet.extras import require
+from edgedet.runtime.addresses import VIDEO_SUFFIXES, Address
+from edgedet.runtime.images import MAX_PIXELS
 
-VIDEO_SUFFIXES = frozenset(
-    {".avi", ".h264", ".h265", ".mjpeg", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm"}
-)
+__all__ = ["VIDEO_SUFFIXES", "Frame", "Video", "sample_frames"]
+
+TIMEOUT_SECONDS = 10.0
+# TCP loses no packets, and what FFmpeg read while it examined the stream is already stale.
+_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "fflags": "nobuffer"}
+_USUAL_RATE = 25.0
+_SHORTFALL_SECONDS = 0.5
+_converters = threading.local()
+
+
+@dataclass(frozen=True)
+class Frame:
+    index: int
+    time: float
+    arrived: float
+    load: Callable[[], np.ndarray]
+    """Makes the upright array, which a frame that is dropped never pays for."""
+    color: str = "rgb"
+
+
+class Video:
+    """One opened file, camera or connection."""
+
+    def __init__(self, address: Address, options: Mapping[str, Any] | None = None) -> None:
+        self.av, self.address = require("av", "video"), address
+        defaults = _RTSP_OPTIONS if address.kind.startswith("rtsp") else {}
+        try:
+            self.container = self.av.open(
+                address.target,
+                format="v4l2" if address.kind == "camera" else None,
+                container_options={**defaults, **{key: str(value) for key, value in (options or {}).items()}},
+                timeout=None if address.kind == "file" else TIMEOUT_SECONDS,
+                metadata_errors="ignore",
+            )
+        except self.av.FFmpegError as error:
+            # Not chained: FFmpeg's error holds the whole URL.
+            raise self.unreadable(self.cause(error)) from None
+        self.stream: Any = max(self.container.streams.video, key=_is_moving, default=None)
+        self._codec = self.stream and self.stream.codec_context
+        if not self._codec or self._codec.width * self._codec.height > MAX_PIXELS:
+            self.container.close()
+            raise self.unreadable(
+                f"it has over {MAX_PIXELS // 10**6} megapixels"
+                if self._codec
+                else "it has no video to decode"
+            )
+        self._codec.options = {"max_pixels": str(MAX_PIXELS)}
+        rate = float(self.stream.average_rate or self.stream.guessed_rate or 0)
+        # A stream that states no rate is guessed at its clock's, such as 90,000.
+        self.rate = rate if 0 < rate < 1000 else _USUAL_RATE
+        self._matrix: np.ndarray | None = None
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether it has an end, and waits for its reader."""
+        if self.address.kind not in ("http", "https"):
+            return self.address.kind == "file"
+        is_playlist = self.container.format.name in ("hls", "dash")
+        return bool(self.container.duration) or (not is_playlist and (self.container.size or 0) > 0)
+
+    def cause(self, error: Any) -> str:
+        timed_out = isinstance(error, self.av.error.ExitError)
+        return f"no answer in {TIMEOUT_SECONDS:g} seconds" if timed_out else error.strerror
+
+    def unreadable(self, cause: str) -> InputError:
+        fixes = {"file": "Check that it plays.", "camera": "Check that it is plugged in, and not in use."}
+        fix = fixes.get(self.address.kind, "Check the address, path, user name and password.")
+        return InputError(f"'{self.address.name}' cannot be read as a video ({cause}). {fix}")
+
+    def packets(self) -> Iterator[Any]:
+        return (packet for packet in self.container.demux(self.stream) if packet.size)
+
+    def decode(self, packet: Any) -> list[Any] | None:
+        """The pictures that a packet completes, or None if it is damaged. No packet ends the video."""
+        try:
+            return self._codec.decode(packet)
+        except self.av.FFmpegError:
+            return None
+
+    def frame(self, picture: Any, index: int, seconds: float, arrived: float) -> Frame:
+        if self._matrix is None:
+            self._matrix = _display_matrix(picture)
+        return Frame(index, seconds, arrived, partial(_upright_rgb, picture, self._matrix))
+
+    def recording(self, threads: int = 0) -> Generator[Frame, None, None]:
+        """Every frame, timed from the first. Damage is reported after all that could be read."""
+        self._codec.thread_type, self._codec.thread_count = "AUTO", threads
+        with self.container:
+            time_base, start, seconds, index = self.stream.time_base, None, 0.0, -1
+            for index, picture in enumerate(self._pictures()):
+                if picture.pts is None:
+                    seconds = index / self.rate
+                else:
+                    start = picture.pts if start is None else start
+                    seconds = float((picture.pts - start) * time_base)
+                yield self.frame(picture, index, seconds, time.monotonic())
+            stated_seconds = float((self.stream.duration or 0) * time_base)
+            if index < 0:
+                raise self.unreadable("none of its frames decodes")
+            # A trimmed file may hold fewer frames than it counts, and a still one may end long after its last.
+            if (
+                index + 1 < self.stream.frames
+                and seconds + 1 / self.rate < stated_seconds - _SHORTFALL_SECONDS
+            ):
+                raise self._damaged(f"it ends after {seconds:.1f} of its {stated_seconds:.1f} seconds")
+
+    def _pictures(self) -> Iterator[Any]:
+        started, damage = False, None
+        try:
+            for packet in self.packets():
+                pictures = self.decode(packet)
+                # A camera's recording often starts between key frames, which is no damage.
+                if started and pictures is None:
+                    damage = "some frames do not decode"
+                started = started or bool(pictures)
+                yield from pictures or ()
+        except self.av.FFmpegError as error:
+            damage = self.cause(error)
+        last = self.decode(None)
+        yield from last or ()
+        if damage or last is None:
+            raise self._damaged(damage or "its last frames do not decode")
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(
+            f"'{self.address.name}' is damaged or cut short ({cause}). Its other frames were read. Copy it again."
+        )
 
 
 def sample_frames(path: Path, limit: int) -> Iterator[np.ndarray]:
     """At most `limit` upright RGB frames, spread evenly over the video."""
-    av = require("av", "video")
+    video = Video(Address.parse(path))
     try:
-        with av.open(str(path)) as container:
-            count = sum(1 for packet in container.demux(video=0) if packet.size)
-        wanted = set(np.linspace(0, count - 1, min(limit, count)).round().tolist())
-        with av.open(str(path)) as container:
-            container.streams.video[0].thread_type = "AUTO"
-            for index, frame in enumerate(container.decode(video=0)):
-                if index in wanted:
-                    yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-    except (av.FFmpegError, IndexError) as error:
-        raise InputError(f"'{path}' cannot be read as a video ({error}). Check that it plays.") from error
+        with video.container:
+            count = sum(1 for _ in video.packets())
+    except video.av.FFmpegError as error:
+        raise video.unreadable(video.cause(error)) from None
+    wanted = set(np.linspace(0, count - 1, min(limit, count)).round().tolist())
+    return (frame.load() for frame in Video(video.address).recording() if frame.index in wanted)
+
+
+def _is_moving(stream: Any) -> bool:
+    """Cover art is a video stream too."""
+    return stream.codec_context is not None and bool(stream.average_rate)
+
+
+def _display_matrix(picture: Any) -> np.ndarray:
+    """The 2x2 signs that take a stored pixel's (x, y) to its place on a screen: a phone's turn, or its mirror."""
+    note = picture.side_data.get("DISPLAYMATRIX")
+    if note is None:
+        return np.eye(2, dtype=int)
+    matrix = np.frombuffer(bytes(note), np.int32).reshape(3, 3)[:2, :2]
+    return np.sign(matrix) * (np.abs(matrix) == np.abs(matrix).max(axis=1, keepdims=True))
+
+
+def _upright_rgb(picture: Any, matrix: np.ndarray) -> np.ndarray:
+    if not hasattr(_converters, "own"):
+        # A picture's own converter would be set up anew for every frame.
+        _converters.own = require("av.video.reformatter", "video").VideoReformatter()
+    stored = _converters.own.reformat(picture, format="rgb24").to_ndarray()
+    if (matrix == np.eye(2)).all():
+        return stored
+    across, down = (int(sign) or 1 for sign in np.sign(matrix.sum(axis=0)))
+    view = (stored if matrix[0, 0] else stored.swapaxes(0, 1))[::down, ::across]
+    # Plane by plane: NumPy is slow on an inner axis of 3.
+    upright = np.empty(view.shape, np.uint8)
+    for channel in range(3):
+        upright[..., channel] = view[..., channel]
+    return upright

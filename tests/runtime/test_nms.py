@@ -5,7 +5,7 @@ import pytest
 import torch
 import torchvision
 
-from edgedet.runtime.nms import nms
+from edgedet.runtime.nms import nms, soft_nms
 
 
 def clustered(random, count, clusters, classes):
@@ -74,3 +74,21 @@ def test_a_pile_of_boxes_needs_little_memory():
     tracemalloc.stop()
     assert kept.tolist() == torchvision_choice(boxes, scores, np.zeros(len(boxes)), 0.7)[:300]
     assert peak < 50e6
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_soft_nms_scores_as_opencv_does(seed):
+    import cv2
+
+    random = np.random.default_rng(seed)
+    boxes, _, class_ids = clustered(random, 150, 4, 3)
+    boxes, scores, floors = boxes.round(), random.random(150, np.float32), np.float32([0.05, 0.2, 0.5])
+    expected = []
+    for class_id, floor in enumerate(floors.tolist()):
+        rows = np.flatnonzero(class_ids == class_id)
+        rectangles = np.hstack([boxes[rows, :2], boxes[rows, 2:] - boxes[rows, :2]]).astype(int).tolist()
+        lowered, kept = cv2.dnn.softNMSBoxes(rectangles, scores[rows].tolist(), floor, 0)
+        expected += zip(lowered, rows[kept])
+    expected_scores, expected_rows = zip(*sorted(expected, reverse=True)[:25])
+    rows, lowered = soft_nms(boxes, scores, class_ids, min_scores=floors[class_ids], max_detections=25)
+    assert tuple(rows) == expected_rows and lowered == pytest.approx(expected_scores, abs=1e-5)
