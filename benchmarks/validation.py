@@ -15,9 +15,9 @@ from benchmarks.tables import at_least, at_most, table
 from edgedet import Detector
 from edgedet.data import dataset_images
 from edgedet.extras import require
+from edgedet.runtime.parallel import share_cores
 from edgedet.validate import validate
 from edgedet.validate.machine import peak_memory_mb
-from edgedet.validate.predict import share_cores
 
 _GROWTH = 10
 

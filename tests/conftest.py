@@ -55,6 +55,16 @@ def signs_files(tmp_path_factory, signs_calib):
     }
 
 
+@pytest.fixture(scope="session")
+def mask_folder(tmp_path_factory):
+    """A tiny untrained Mask R-CNN: an export of several stages, with masks."""
+    from edgedet.export import export
+    from tests.families.staged_models import mask_rcnn
+
+    (file,) = export(**mask_rcnn(None), formats=["onnx"], output=tmp_path_factory.mktemp("rcnn"))
+    return file.path
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright

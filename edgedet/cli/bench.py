@@ -9,6 +9,7 @@ import click
 from edgedet.cli.gates import conclude, max_latency_option
 from edgedet.cli.output import json_option, print_json, print_table, printable, progress_bar
 from edgedet.cli.placement import placement_options
+from edgedet.cli.tiling import tile_options
 
 if TYPE_CHECKING:
     from edgedet.validate import Benchmark
@@ -34,6 +35,7 @@ def _thread_counts(ctx: click.Context, param: click.Parameter, text: str | None)
 @click.option(
     "--duration", type=float, metavar="SECONDS", help="Run each file this long instead, to see it throttle."
 )
+@tile_options
 @max_latency_option
 @placement_options
 @json_option

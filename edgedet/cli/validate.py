@@ -9,6 +9,7 @@ from edgedet.cli.class_map import class_map_option
 from edgedet.cli.gates import conclude, max_latency_option
 from edgedet.cli.output import json_option, print_json, print_table, printable, progress_bar
 from edgedet.cli.placement import placement_options
+from edgedet.cli.tiling import tile_options
 from edgedet.extras import require
 from edgedet.files import staging_folder
 
@@ -32,6 +33,7 @@ _SHOWN = 3
     "--conf", type=float, help="Threshold for precision and recall, not for mAP.  [default: the file's]"
 )
 @click.option("--iou", type=float, help="NMS overlap threshold.  [default: the file's]")
+@tile_options
 @click.option("--threads", type=int, help="Cores to use.  [default: all]")
 @click.option("--latency", is_flag=True, help="Also time each file. --report and --max-latency imply it.")
 @click.option("--min-map", type=float, metavar="MAP", help="Gate: the lowest mAP50-95, as 0.35 or as 35.")
@@ -40,7 +42,7 @@ _SHOWN = 3
 )
 @max_latency_option
 @click.option("--report", type=_OUTPUT, help="Write a self-contained HTML page.")
-@click.option("--predictions", type=_OUTPUT, help="Write the detections as COCO results JSON.")
+@click.option("--predictions", type=_OUTPUT, help="Write the boxes as COCO results JSON.")
 @placement_options
 @json_option
 def command(

@@ -34,8 +34,12 @@ class ClassMatch:
     left_out: tuple[str, ...] = ()
     """The dataset's classes that have objects but are not scored."""
 
+    def scores(self, annotations: Annotations) -> np.ndarray:
+        """Which of the objects are of a scored class."""
+        return self.from_dataset[annotations.class_ids] != _UNSCORED
+
     def annotations(self, annotations: Annotations) -> Annotations:
-        kept = annotations[self.from_dataset[annotations.class_ids] != _UNSCORED]
+        kept = annotations[self.scores(annotations)]
         kept.class_ids = self.from_dataset[kept.class_ids]
         return kept
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import mmap
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Iterator
 
+import numpy as np
+
 from edgedet.data import reading
-from edgedet.data.dataset import Annotations, Dataset, LabelledObject, Sample
+from edgedet.data.dataset import Annotations, Dataset, LabelledObject, ReadOutlines, Sample
+from edgedet.data.outlines import Outline
 from edgedet.data.splits import SplitRequest, split_folders, split_in
 from edgedet.errors import InputError
 
@@ -19,6 +23,10 @@ _FIXES = {
     "categories": 'A category needs an "id" of its own and a "name".',
     "annotations": 'It needs an "image_id", a "category_id" and a "bbox" of [x, y, width, height] in pixels.',
 }
+_MASK_FIX = (
+    'A "segmentation" is a list of polygons [x1, y1, x2, y2, ...] in pixels, or has "size" and "counts".'
+)
+_TRIANGLE = 6
 
 
 def recognise(path: Path, request: SplitRequest) -> CocoReader | None:
@@ -62,9 +70,24 @@ class CocoReader:
         # By id, as COCO's evaluator goes: the order decides between detections of equal score.
         order = sorted(images, key=lambda key: (isinstance(key, str), key))
         samples = tuple(Sample(images[key][0], Annotations.of(objects[key]), key) for key in order)
+        has_masks = any(record.get("segmentation") for record in content["annotations"])
         return Dataset(
-            "COCO", self.file, tuple(names.values()), samples, self.split, category_ids=tuple(names)
+            "COCO",
+            self.file,
+            tuple(names.values()),
+            samples,
+            self.split,
+            category_ids=tuple(names),
+            open_outlines=partial(self._outlines, sizes) if has_masks else None,
         )
+
+    def _outlines(self, sizes: dict[Any, tuple[int, int]]) -> ReadOutlines:
+        outlines: dict[Any, list[Outline | None]] = {key: [] for key in sizes}
+        for record, place in self._records(self._parse(), "annotations", _MASK_FIX):
+            with place:
+                key = _listed_id(record, "image_id", sizes)
+                outlines[key].append(_outline(record, sizes[key]))
+        return lambda sample: outlines[sample.image_id]
 
     def _parse(self) -> Any:
         try:
@@ -74,12 +97,12 @@ class CocoReader:
                 f"'{self.file}' is not valid JSON ({error}). Correct it or export it again."
             ) from error
 
-    def _records(self, content: Any, section: str) -> Iterator[tuple[Any, Any]]:
+    def _records(self, content: Any, section: str, fix: str | None = None) -> Iterator[tuple[Any, Any]]:
         """Each record of a section, with the context in which to parse it."""
         if not isinstance(content, dict) or not isinstance(content.get(section), list):
             raise InputError(f"'{self.file}' has no list of \"{section}\". Pass a COCO file of ground truth.")
         for index, record in enumerate(content[section]):
-            yield record, reading.located(self.file, f"{section}[{index}]", _FIXES[section])
+            yield record, reading.located(self.file, f"{section}[{index}]", fix or _FIXES[section])
 
     def _image_records(self, content: Any) -> dict[Any, tuple[Path, tuple[float, float]]]:
         """By id, each image's path and its stated (height, width)."""
@@ -149,6 +172,32 @@ def _object(record: Any, class_id: int, size: tuple[int, int]) -> LabelledObject
         reading.checked_box((x, y, x + width, y + height), size),
         class_id,
         crowd=reading.flag(record.get("iscrowd")),
-        # Tools that know no area write 0, which would make every object small.
-        area=max(reading.number(record.get("area") or 0), 0) or width * height,
+        area=_stated_area(record) or width * height,
     )
+
+
+def _stated_area(record: Any) -> float | None:
+    """Tools that know no area write 0, which would make every object small."""
+    return max(reading.number(record.get("area") or 0), 0) or None
+
+
+def _outline(record: Any, size: tuple[int, int]) -> Outline | None:
+    shape = record.get("segmentation") or []
+    if isinstance(shape, dict):
+        return Outline.of_runs(shape, size, _stated_area(record))
+    # Some tools write a lone polygon without the list around it.
+    parts = shape if not shape or isinstance(shape[0], list) else [shape]
+    polygons = [np.array(part, np.float64) for part in parts]
+    if not all(
+        polygon.ndim == 1 and len(polygon) % 2 == 0 and np.isfinite(polygon).all() for polygon in polygons
+    ):
+        raise ValueError("a polygon is not a list of x and y in turn")
+    # COCO's own files have a few of one or two points, which cover nothing.
+    polygons = [polygon for polygon in polygons if len(polygon) >= _TRIANGLE]
+    if not polygons:
+        return None
+    points = np.concatenate(polygons).reshape(-1, 2)
+    reading.checked_box([*points.min(axis=0), *points.max(axis=0)], size)
+    if points.max() <= 1 < max(map(reading.number, record["bbox"][2:])) / 2:
+        raise ValueError("its polygon is in fractions of the image")
+    return Outline(polygons, _stated_area(record))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterable, Mapping, NamedTuple
+from typing import Callable, Iterable, Mapping, NamedTuple, Optional, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edgedet.data.outlines import Outline
 from edgedet.runtime.boxes import box_area
 
 
@@ -86,6 +87,10 @@ class Sample:
     """The id that a COCO file gives the image."""
 
 
+ReadOutlines = Callable[[Sample], Sequence[Optional[Outline]]]
+"""An outline for each of a sample's objects; None for one that has only a box."""
+
+
 @dataclass(frozen=True)
 class Dataset:
     format: str
@@ -102,6 +107,8 @@ class Dataset:
     """A broader name for a class, used for a model that lacks the class's own."""
     notes: tuple[str, ...] = ()
     """What was assumed or left out. Show these to the user."""
+    open_outlines: Callable[[], ReadOutlines] | None = field(default=None, repr=False)
+    """None if no object has a mask. It reads the labels again, so that masks cost nothing until they are needed."""
 
     @property
     def labelled(self) -> bool:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Callable, Dict, List
+
+import numpy as np
 
 from edgedet.data import reading
-from edgedet.data.dataset import Annotations, Dataset, LabelledObject, Sample
+from edgedet.data.dataset import Annotations, Dataset, LabelledObject, ReadOutlines, Sample
 from edgedet.data.label_list import read_labels
+from edgedet.data.outlines import Outline
 from edgedet.data.splits import SplitRequest, split_in
 from edgedet.data.yolo_yaml import DataYaml, find_yaml
 from edgedet.errors import InputError
@@ -19,6 +24,8 @@ _NAME_FILES = ("classes.txt", "*.names")
 _ROW_FIX = (
     "A row is 'class x_centre y_centre width height' or 'class x1 y1 x2 y2 x3 y3 ...', each from 0 to 1."
 )
+Rows = Dict[LabelledObject, List[float]]
+"""Each object's polygon in pixels, every x and then every y. It is empty for a box."""
 
 
 def recognise_yaml(path: Path, request: SplitRequest) -> YoloReader | None:
@@ -59,21 +66,22 @@ class YoloReader:
         names = description.names() if description else _names_near(found[0])
         # Keypoints follow the box, and would pass for the corners of a polygon.
         columns = _BOX_COLUMNS if description and description.has_keypoints else None
-        samples = tuple(
-            Sample(image, _annotations(file, image_size(image), len(names) or MAX_CLASSES, columns))
-            if file
-            else Sample(image)
-            for image, file in labels.items()
-        )
+        read_rows = partial(_rows, class_count=len(names) or MAX_CLASSES, columns=columns)
+        samples, has_polygons = [], False
+        for image, file in labels.items():
+            rows = read_rows(file, image)
+            has_polygons = has_polygons or any(rows.values())
+            samples.append(Sample(image, Annotations.of(rows)))
         highest = max(int(sample.annotations.class_ids.max(initial=-1)) for sample in samples)
         return Dataset(
             "YOLO",
             self.source,
             names or tuple(map(str, range(highest + 1))),
-            samples,
+            tuple(samples),
             self.split,
             named=bool(names),
             notes=reading.background_note(len(labels) - len(found)) + _unused_labels_note(found),
+            open_outlines=partial(_outlines, read_rows) if has_polygons else None,
         )
 
 
@@ -123,27 +131,40 @@ def _names_near(label_file: Path) -> tuple[str, ...]:
     return tuple(read_labels(files[0])) if files else ()
 
 
-def _annotations(file: Path, size: tuple[int, int], class_count: int, columns: int | None) -> Annotations:
-    objects = []
+def _rows(file: Path | None, image: Path, class_count: int, columns: int | None) -> Rows:
+    if file is None:
+        return {}
+    rows, size = [], image_size(image)
     for number, line in reading.filled_lines(file):
         with reading.located(file, f"line {number}", _ROW_FIX):
-            objects.append(_object(line.split()[:columns], size, class_count))
+            rows.append(_object(line.split()[:columns], size, class_count))
     # Tools that merge datasets repeat rows, and no detector can find one object twice.
-    return Annotations.of(dict.fromkeys(objects))
+    return dict(rows)
 
 
-def _object(fields: list[str], size: tuple[int, int], class_count: int) -> LabelledObject:
+def _outlines(read_rows: Callable[[Path | None, Path], Rows]) -> ReadOutlines:
+    def read(sample: Sample) -> list[Outline | None]:
+        polygons = read_rows(_label_file(sample.path), sample.path).values()
+        return [
+            Outline([np.reshape(polygon, (2, -1)).T.ravel()]) if polygon else None for polygon in polygons
+        ]
+
+    return read
+
+
+def _object(fields: list[str], size: tuple[int, int], class_count: int) -> tuple[LabelledObject, list[float]]:
     if len(fields) < _BOX_COLUMNS or len(fields) % 2 == 0:
         raise ValueError(f"the row has {len(fields)} values")
     class_id, values = reading.whole_number(fields[0]), [reading.number(field) for field in fields[1:]]
     if class_id >= class_count:
         raise ValueError(f"there is no class {class_id}: the dataset's classes end at {class_count - 1}")
     xs, ys = [x * size[1] for x in values[::2]], [y * size[0] for y in values[1::2]]
-    if len(fields) == _BOX_COLUMNS:
+    is_box = len(fields) == _BOX_COLUMNS
+    if is_box:
         box = xs[0] - xs[1] / 2, ys[0] - ys[1] / 2, xs[0] + xs[1] / 2, ys[0] + ys[1] / 2
     else:
         box = min(xs), min(ys), max(xs), max(ys)
-    return LabelledObject(reading.checked_box(box, size), class_id)
+    return LabelledObject(reading.checked_box(box, size), class_id), [] if is_box else xs + ys
 
 
 def _unused_labels_note(used: list[Path]) -> tuple[str, ...]:

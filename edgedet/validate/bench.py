@@ -12,6 +12,7 @@ from edgedet.data import dataset_images
 from edgedet.devices import Conditions
 from edgedet.errors import InputError
 from edgedet.progress import Progress, silent
+from edgedet.runtime.tiles import OVERLAP, Tile
 from edgedet.validate.answers import DeviceError
 from edgedet.validate.files import Files, PathLike, distinct_paths, require_files, short_names
 from edgedet.validate.gates import Check, Gates
@@ -66,6 +67,8 @@ def benchmark(
     warmup: int = 5,
     duration: float | None = None,
     max_latency: float | None = None,
+    tile: Tile = None,
+    tile_overlap: float = OVERLAP,
     accelerator: str | None = None,
     on: str | None = None,
     python: str | None = None,
@@ -79,6 +82,7 @@ def benchmark(
         threads: The engine's threads, several counts to try, or "sweep" for 1, 2, 4 and so on. By default all cores.
         duration: Run for this many seconds instead of `runs` calls.
         max_latency: A gate on the median whole call, in milliseconds.
+        tile: With `tile_overlap`, time a tiled call; see `Detector`.
         accelerator: Such as "tensorrt" or "gpu". By default the one that the board's profile prefers.
         on: "ssh://user@host[:port]" or "adb://[serial]". If the device is lost, the DeviceError's `partial` holds
             the files timed so far.
@@ -102,9 +106,8 @@ def benchmark(
     images = spread(data)
     with open_target(on, accelerator, python, benchmark_model) as target:
         tried = thread_sweep(target.machine.cores) if threads == "sweep" else list(dict.fromkeys(counts))
-        return time_files(
-            target, names, tried or [None], images, Schedule(runs, warmup, duration), gates, progress
-        )
+        schedule = Schedule(runs, warmup, duration, tile, tile_overlap)
+        return time_files(target, names, tried or [None], images, schedule, gates, progress)
 
 
 def time_files(
@@ -126,6 +129,8 @@ def time_files(
                 "Timed on a {1}x{0} frame of noise, which leaves NMS little to do. ".format(*NOISE_FRAME)
                 + "Pass --data to time your own images."
             )
+        if schedule.tile and target.timing_notes:
+            notes.append("Times are of one tile, not of a whole frame.")
         return Benchmark(tuple(results), target.machine, (*notes, *target.timing_notes), complete)
 
     try:

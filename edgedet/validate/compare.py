@@ -25,6 +25,8 @@ _WORST_IMAGES = 6
 
 def compared(result: FileResult, reference: FileResult | None, samples: Sequence[Sample]) -> FileResult:
     """`result` with its drop or agreement, and its worst classes and images."""
+    if result.masks and reference and reference.masks:
+        result = replace(result, mask_drop=paired_drop(reference.masks.matches, result.masks.matches))
     if result.accuracy and reference and reference.accuracy:
         return replace(
             result,

@@ -9,6 +9,9 @@ from typing import Iterable, Sequence, Union
 
 from edgedet.errors import InputError, ModelError
 from edgedet.runtime import Detector
+from edgedet.runtime.engines import ENGINES
+from edgedet.runtime.manifest import MAIN_STAGE
+from edgedet.runtime.network import graph_file
 
 PathLike = Union[str, "os.PathLike[str]"]
 Files = Union[PathLike, Iterable[PathLike]]
@@ -26,9 +29,8 @@ class FileInfo:
 
     @classmethod
     def of(cls, detector: Detector) -> FileInfo:
-        path, engine = detector.path, detector.engine
-        parts = [path, path.with_suffix(".bin")] if path.suffix.lower() == ".xml" else [path]
-        size_mb = sum(part.stat().st_size for part in parts) / 1e6
+        engine, size_mb = detector.engine, detector.files.size / 1e6
+        path = detector.path.parent if len(detector.manifest.stages) > 1 else detector.path
         return cls(
             str(path), detector.manifest.precision, engine.name, engine.version, size_mb, engine.accelerator
         )
@@ -38,13 +40,14 @@ class FileInfo:
         return f"{self.engine} {self.engine_version}".strip() + f" ({self.accelerator})"
 
 
-def companions(path: Path) -> list[Path]:
-    """The files beside a model that opening it may read: its weights, labels and description."""
-    own = [path.stem + suffix for suffix in (".toml", ".txt", ".yaml")]
-    names = [*own, f"{path.name}.data", f"{path.name}_data", "labelmap.txt", "metadata.yaml"]
-    if path.suffix.lower() == ".xml":
-        names.append(f"{path.stem}.bin")
-    return [file for file in map(path.with_name, names) if file.is_file()]
+def graphs_of(path: Path) -> list[Path]:
+    """The graphs that opening a model may read, found without an engine: the host may lack the board's."""
+    first = graph_file(path)
+    if first.suffix.lower() not in ENGINES or not first.is_file():
+        raise ModelError(
+            f"Cannot open '{path}': it is not one of {', '.join(ENGINES)}, nor an export's folder."
+        )
+    return sorted(first.parent.glob(f"*{first.suffix}")) if first.stem == MAIN_STAGE else [first]
 
 
 def distinct_paths(files: Files) -> list[Path]:

@@ -48,16 +48,25 @@ class Gates:
             raise InputError("--max-drop needs something to drop from. Name the float file with --reference.")
 
     def check(
-        self, *, mean_ap: float | None = None, drop: float | None = None, latency: float | None = None
+        self,
+        *,
+        mean_ap: float | None = None,
+        drop: float | None = None,
+        mask_drop: float | None = None,
+        latency: float | None = None,
     ) -> tuple[Check, ...]:
         checks = []
         if self.min_map is not None and mean_ap is not None:
             limit = self.min_map / 100 if self.min_map > 1 else self.min_map
             message = f"mAP is {100 * mean_ap:.2f}; the least allowed is {100 * limit:g}"
             checks.append(Check("min_map", limit, mean_ap, mean_ap >= limit, message))
-        if self.max_drop is not None and drop is not None:
-            message = f"the drop is {drop:.2f} points; the most allowed is {self.max_drop:g}"
-            checks.append(Check("max_drop", self.max_drop, drop, drop <= self.max_drop, message))
+        for gate, subject, points in (
+            ("max_drop", "the drop", drop),
+            ("max_mask_drop", "the masks' drop", mask_drop),
+        ):
+            if self.max_drop is not None and points is not None:
+                message = f"{subject} is {points:.2f} points; the most allowed is {self.max_drop:g}"
+                checks.append(Check(gate, self.max_drop, points, points <= self.max_drop, message))
         if self.max_latency is not None and latency is not None:
             message = f"the median call takes {latency:.1f} ms; the most allowed is {self.max_latency:g}"
             checks.append(

@@ -13,9 +13,10 @@ from edgedet.devices import Conditions, Monitor
 from edgedet.errors import ModelError
 from edgedet.runtime import Detector
 from edgedet.runtime.engines.refusal import CPU
+from edgedet.runtime.parallel import share_cores
 from edgedet.validate.answers import checked, last_line
 from edgedet.validate.machine import Machine
-from edgedet.validate.predict import LocalPredictor, Predictor, share_cores
+from edgedet.validate.predict import Calls, LocalPredictor, Predictor
 from edgedet.validate.timing import Schedule, Timing
 
 # The child imports from where this process does, not from its working directory.
@@ -47,11 +48,11 @@ class ThisMachine:
         self._monitor: Monitor | None = None
 
     def predictors(
-        self, paths: Sequence[Path], threads: int | None, conf: float | None, iou: float | None
+        self, paths: Sequence[Path], threads: int | None, calls: Calls
     ) -> tuple[list[Predictor], int]:
         workers, engine_threads = share_cores(threads)
         opened: list[Predictor] = [
-            LocalPredictor(Detector(path, engine_threads, accelerator=self._accelerator), conf, iou)
+            LocalPredictor(Detector(path, engine_threads, accelerator=self._accelerator), calls, workers)
             for path in paths
         ]
         self._monitor = Monitor()

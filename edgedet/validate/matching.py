@@ -41,10 +41,17 @@ def match_image(annotations: Annotations, detections: Detections) -> ImageMatche
     Best first, each detection takes the free object of its class that it overlaps most.
     It settles for a crowd or a difficult object only when there is no other.
     """
-    found = _scored_detections(detections)
+    found = scored_detections(detections)
     overlap = overlaps(found.boxes, annotations) * (found.class_ids[:, None] == annotations.class_ids)
+    return match_overlaps(annotations, found, overlap, annotations.optional)
+
+
+def match_overlaps(
+    annotations: Annotations, found: Detections, overlap: np.ndarray, optional: np.ndarray
+) -> ImageMatches:
+    """As `match_image`, for `scored_detections` and any (detections, objects) overlap that is 0 across classes."""
     rows, columns = np.nonzero(overlap >= LOOSE_IOU)
-    optional, crowd = annotations.optional, annotations.crowd.tolist()
+    crowd = annotations.crowd.tolist()
     preference = np.lexsort((-columns, -overlap[rows, columns], optional[columns], rows))
     rows, columns = rows[preference], columns[preference]
     # One bit a threshold, so that a single pass over the few close pairs serves all ten.
@@ -94,7 +101,7 @@ def check_same_images(reference: Sized, candidate: Sized) -> None:
         )
 
 
-def _scored_detections(found: Detections) -> Detections:
+def scored_detections(found: Detections) -> Detections:
     order = np.argsort(-found.scores, kind="stable")
     for class_id in np.flatnonzero(np.bincount(found.class_ids) > MAX_PER_CLASS):
         order = np.delete(order, np.flatnonzero(found.class_ids[order] == class_id)[MAX_PER_CLASS:])

@@ -13,6 +13,8 @@ from edgedet.devices import Conditions
 from edgedet.errors import InputError
 from edgedet.extras import require
 from edgedet.progress import Progress, silent
+from edgedet.runtime import Detections
+from edgedet.runtime.tiles import OVERLAP, Tile
 from edgedet.validate.accuracy import measure_accuracy
 from edgedet.validate.answers import DeviceError
 from edgedet.validate.bench import Benchmark, spread, throttling, time_files
@@ -20,7 +22,8 @@ from edgedet.validate.compare import compared
 from edgedet.validate.files import Files, PathLike, distinct_paths, require_files, short_names
 from edgedet.validate.gates import Gates
 from edgedet.validate.machine import Machine
-from edgedet.validate.predict import Predictor, predict
+from edgedet.validate.mask_accuracy import MaskMatcher, MaskMatches, measure_masks
+from edgedet.validate.predict import Calls, Predictor, predict
 from edgedet.validate.results import FileResult, Validation
 from edgedet.validate.target import open_target
 from edgedet.validate.timing import Schedule
@@ -38,6 +41,8 @@ def validate(
     by_id: bool = False,
     conf: float | None = None,
     iou: float | None = None,
+    tile: Tile = None,
+    tile_overlap: float = OVERLAP,
     threads: int | None = None,
     latency: bool = False,
     min_map: float | None = None,
@@ -56,9 +61,10 @@ def validate(
         class_map: With `by_id`, how classes pair up when names do not; see `edgedet.data.match_classes`.
         conf: The threshold for precision, recall, the confusion matrix and agreement. mAP does not depend on it.
         iou: NMS's threshold. Like `conf`, it is each file's own by default.
+        tile: With `tile_overlap`, also look at tiles of each image, as a detector's call does.
         latency: Also time each file, as `benchmark` does. `max_latency` implies it.
-        min_map: A gate on mAP50-95: a fraction of 1, or points of 100 when above 1.
-        max_drop: A gate on the drop, in points of 100.
+        min_map: A gate on the boxes' mAP50-95: a fraction of 1, or points of 100 when above 1.
+        max_drop: A gate on the drop, of boxes and of masks, in points of 100.
         max_latency: A gate on the median whole call, in milliseconds.
         on: With `accelerator`, `python` and `benchmark_model`, where all the files run; see `benchmark`. If the
             device is lost, the DeviceError's `partial` holds a Validation of the images done so far.
@@ -70,9 +76,10 @@ def validate(
     dataset = data if isinstance(data, Dataset) else load_dataset(data, split=split)
     _require_a_measure(dataset, gates, reference is not None)
     require_files(names)
+    calls = Calls(conf, iou, tile, tile_overlap, masks=dataset.open_outlines is not None)
 
     with open_target(on, accelerator, python, benchmark_model) as target:
-        opened, workers = target.predictors(list(names), threads, conf, iou)
+        opened, workers = target.predictors(list(names), threads, calls)
         if reference_path and not dataset.labelled:
             labels = dict(zip(names, (predictor.labels for predictor in opened)))
             matches = {path: match_models(labels[reference_path], labels[path]) for path in names}
@@ -90,20 +97,20 @@ def validate(
             _scored_annotations(dataset, classes),
             measured,
             target.machine,
+            calls,
+            MaskMatcher(dataset, classes) if classes and calls.masks else None,
         )
         try:
             # Closed before the target is, so that no call is still under way.
             with closing(predict(opened, (sample.path for sample in dataset.samples), workers)) as by_image:
                 for by_file in progress(by_image, "Detecting", len(dataset.samples)):
-                    for path, found in zip(names, by_file):
-                        measured[path].detections.append(matches[path].detections(found))
+                    run.add([matches[path].detections(found) for path, found in zip(names, by_file)])
             opened.clear()  # Their memory is free for timing and scoring.
             run.conditions = target.finish_predicting()
             if latency or max_latency is not None:
                 images = spread([sample.path for sample in dataset.samples])
-                run.timed = time_files(
-                    target, names, [threads], images, Schedule(_TIMED_RUNS), Gates(), progress
-                )
+                schedule = Schedule(_TIMED_RUNS, tile=tile, tile_overlap=tile_overlap)
+                run.timed = time_files(target, names, [threads], images, schedule, Gates(), progress)
         except DeviceError as error:
             run.timed = error.partial if isinstance(error.partial, Benchmark) else None
             error.partial = run.scored_so_far()
@@ -122,8 +129,25 @@ class _Run:
     annotations: list[Annotations]
     measured: dict[Path, FileResult]
     machine: Machine
+    calls: Calls
+    mask_matcher: MaskMatcher | None
+    mask_matches: dict[Path, list[MaskMatches]] = field(default_factory=dict)
     conditions: Conditions = field(default_factory=Conditions)
     timed: Benchmark | None = None
+
+    @property
+    def done(self) -> int:
+        return len(self.measured[self.given[0]].detections)
+
+    def add(self, by_file: list[Detections]) -> None:
+        """The next image's detections. Their masks are matched now, and let go."""
+        if self.mask_matcher:
+            matched = self.mask_matcher.match(self.dataset.samples[self.done], by_file)
+            for path, matches in zip(self.measured, matched):
+                if matches:
+                    self.mask_matches.setdefault(path, []).append(matches)
+        for result, found in zip(self.measured.values(), by_file):
+            result.detections.append(replace(found, masks=None))
 
     def scored(self, gates: Gates) -> Validation:
         measured, dataset = dict(self.measured), self.dataset
@@ -132,8 +156,14 @@ class _Run:
                 accuracy = measure_accuracy(
                     self.annotations, result.detections, self.classes.names, result.conf
                 )
-                measured[path] = replace(result, accuracy=accuracy)
+                matches = self.mask_matches.get(path)
+                masks = measure_masks(matches, self.classes.names) if matches else None
+                measured[path] = replace(result, accuracy=accuracy, masks=masks)
         notes = (*_notes(dataset, self.classes), *throttling("the images", self.conditions))
+        if self.mask_matcher and self.mask_matcher.without_mask:
+            notes += (
+                f"Objects with a box but no mask are left out of mask mAP: {self.mask_matcher.without_mask}.",
+            )
         if self.timed:
             for path, timed in zip(self.measured, self.timed.results):
                 measured[path] = replace(measured[path], timing=timed.timing)
@@ -143,12 +173,20 @@ class _Run:
             _judged(compared(measured[path], baseline, dataset.samples), gates) for path in self.given
         )
         return Validation(
-            results, baseline, dataset, self.classes, self.annotations, self.machine, notes, self.conditions
+            results,
+            baseline,
+            dataset,
+            self.classes,
+            self.annotations,
+            self.machine,
+            notes,
+            self.conditions,
+            calls=self.calls,
         )
 
     def scored_so_far(self) -> Validation | None:
         """Without gates. None if the images done hold nothing to score."""
-        done, samples = len(self.measured[self.given[0]].detections), self.dataset.samples
+        done, samples = self.done, self.dataset.samples
         annotations = self.annotations[:done]
         if not done or (self.classes and all(objects.optional.all() for objects in annotations)):
             return None
@@ -223,6 +261,7 @@ def _judged(result: FileResult, gates: Gates) -> FileResult:
     checks = gates.check(
         mean_ap=result.accuracy.map if result.accuracy else None,
         drop=result.drop.points if result.drop else None,
+        mask_drop=result.mask_drop.points if result.mask_drop else None,
         latency=result.timing.median_ms if result.timing else None,
     )
     return replace(result, checks=checks)

@@ -15,7 +15,8 @@ from edgedet.validate.drop import Drop
 from edgedet.validate.files import FileInfo
 from edgedet.validate.gates import Check
 from edgedet.validate.machine import Machine
-from edgedet.validate.predict import SCORE_FLOOR
+from edgedet.validate.mask_accuracy import MaskAccuracy
+from edgedet.validate.predict import SCORE_FLOOR, Calls
 from edgedet.validate.timing import Timing
 
 
@@ -42,7 +43,7 @@ class FileResult:
     conf: float
     iou: float | None
     detections: list[Detections] = field(repr=False)
-    """By image, in the classes that are scored."""
+    """By image, in the classes that are scored, and without masks."""
     accuracy: Accuracy | None = None
     """None without labels."""
     drop: Drop | None = None
@@ -53,6 +54,9 @@ class FileResult:
     worst_images: tuple[WorstImage, ...] = ()
     timing: Timing | None = None
     checks: tuple[Check, ...] = ()
+    masks: MaskAccuracy | None = None
+    """Needs masks in both the labels and the file."""
+    mask_drop: Drop | None = None
 
     @property
     def passed(self) -> bool:
@@ -64,6 +68,10 @@ class FileResult:
             data.update(self.accuracy.to_dict())
         if self.drop:
             data.update(drop=asdict(self.drop), worst_classes=[asdict(loss) for loss in self.worst_classes])
+        if self.masks:
+            data.update(self.masks.to_dict())
+        if self.mask_drop:
+            data["mask_drop"] = asdict(self.mask_drop)
         if self.agreement:
             shares = {"found": self.agreement.found, "confirmed": self.agreement.confirmed}
             data["agreement"] = {**shares, **asdict(self.agreement)}
@@ -88,6 +96,7 @@ class Validation:
     """Of the machine, while it detected."""
     complete: bool = True
     """False for what was kept of an interrupted run, which never passes."""
+    calls: Calls = field(default_factory=Calls)
 
     @property
     def passed(self) -> bool:
@@ -111,7 +120,7 @@ class Validation:
         dataset = self.dataset
         kind = f"{dataset.format}, {dataset.split} split" if dataset.split else dataset.format
         objects = f", {self.object_count:,} objects" if self.classes else ""
-        return f"{len(dataset.samples):,} images{objects} ({kind})"
+        return f"{len(dataset.samples):,} images{objects} ({kind})" + ", tiled" * bool(self.calls.tile)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for `json.dumps`."""
@@ -128,6 +137,9 @@ class Validation:
                 "images": len(dataset.samples),
                 "objects": self.object_count,
             },
+            "tiles": {"size": self.calls.tile, "overlap": self.calls.tile_overlap}
+            if self.calls.tile
+            else None,
             "score_floor": SCORE_FLOOR,
             "machine": asdict(self.machine),
             "conditions": asdict(self.conditions),

@@ -32,6 +32,11 @@ def _cells(result: FileResult, is_reference: bool) -> dict[str, str]:
         at_conf = result.accuracy.at_conf
         cells["mAP50"] = points(result.accuracy.coco["map50"])
         cells.update(Precision=points(at_conf.precision), Recall=points(at_conf.recall))
+    if result.masks:
+        cells["Mask mAP50-95"] = f"{100 * result.masks.map:.2f}"
+        if result.mask_drop and not is_reference:
+            cells["Mask drop"] = describe_drop(result.mask_drop)
+        cells["Mask mAP50"] = points(result.masks.figures["mask_map50"])
     if result.agreement:
         cells["Agreement: found"] = f"{result.agreement.found:.1%} of {result.agreement.reference_count}"
         cells["Agreement: confirmed"] = (

@@ -11,7 +11,7 @@ from edgedet.errors import InputError
 from edgedet.validate.files import PathLike
 from edgedet.validate.local import ThisMachine
 from edgedet.validate.machine import Machine
-from edgedet.validate.predict import Predictor
+from edgedet.validate.predict import Calls, Predictor
 from edgedet.validate.remote.adb import Phone
 from edgedet.validate.remote.ssh import SshBoard
 from edgedet.validate.timing import Schedule, Timing
@@ -23,7 +23,7 @@ class Target(Protocol):
     """What a reader of its timings must know."""
 
     def predictors(
-        self, paths: Sequence[Path], threads: int | None, conf: float | None, iou: float | None
+        self, paths: Sequence[Path], threads: int | None, calls: Calls
     ) -> tuple[list[Predictor], int]:
         """Open the files, and start watching the sensors. Also says how many threads may call the predictors."""
 

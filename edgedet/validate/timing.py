@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import cycle
 from time import perf_counter
 from typing import Any, Sequence
@@ -13,8 +14,10 @@ import numpy as np
 from edgedet.devices import Conditions, Monitor
 from edgedet.errors import EdgedetError
 from edgedet.runtime import Detector
+from edgedet.runtime.decoders.prompted import PromptDecoder
 from edgedet.runtime.images import load_image
 from edgedet.runtime.selection import Selection
+from edgedet.runtime.tiles import OVERLAP, Tile
 from edgedet.validate.answers import error_answer
 from edgedet.validate.files import FileInfo, PathLike
 from edgedet.validate.machine import peak_memory_mb
@@ -32,6 +35,8 @@ class Schedule:
     warmup: int = 5
     duration: float | None = None
     """Seconds to run for, instead of `runs` calls."""
+    tile: Tile = None
+    tile_overlap: float = OVERLAP
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ class Timing:
     warmup_ms: float
     """All the calls before the measured ones, the first included."""
     latency_ms: dict[str, Percentiles]
-    """By stage; "total" is the whole call, from a decoded frame to detections. A phone has only "inference"."""
+    """By stage; "total" is the whole call, from a decoded frame to detections. A phone has only "inference",
+    and a tiled call only "total"."""
     fps: float
     peak_memory_mb: float | None
     timeline_ms: list[float]
@@ -90,21 +96,23 @@ def time_file(
     started = perf_counter()
     detector = Detector(file, threads, accelerator=accelerator)
     load_ms = 1000 * (perf_counter() - started)
-    warmups = [_timed_call(detector, next(feed))[-1] for _ in range(schedule.warmup)]
+    stages = STAGES[-1:] if schedule.tile else STAGES
+    call = partial(_tiled_call, detector, schedule) if schedule.tile else partial(_timed_call, detector)
+    warmups = [call(next(feed))[-1] for _ in range(schedule.warmup)]
     seconds, count, duration, monitor = array("d"), 0, schedule.duration, Monitor()
     started = perf_counter()
     while not count or (perf_counter() - started < duration if duration else count < schedule.runs):
-        seconds.extend(_timed_call(detector, next(feed)))
+        seconds.extend(call(next(feed)))
         count += 1
     fps = count / (perf_counter() - started)
     conditions, memory = monitor.finish(), peak_memory_mb()
-    by_stage = dict(zip(STAGES, 1000 * np.array(seconds).reshape(count, -1).T))
+    by_stage = dict(zip(stages, 1000 * np.array(seconds).reshape(count, -1).T))
     return Timing(
         FileInfo.of(detector),
         detector.engine.threads,
         count,
         load_ms,
-        first_call_ms=1000 * (warmups[0] if warmups else seconds[len(STAGES) - 1]),
+        first_call_ms=1000 * (warmups[0] if warmups else seconds[len(stages) - 1]),
         warmup_ms=1000 * sum(warmups),
         latency_ms={stage: _percentiles(ms) for stage, ms in by_stage.items()},
         fps=fps,
@@ -137,13 +145,22 @@ def _percentiles(ms: np.ndarray) -> Percentiles:
     return Percentiles(p50, p90, p99, float(ms.mean()))
 
 
-def _timed_call(detector: Detector, frame: np.ndarray) -> tuple[float, float, float, float]:
-    """Seconds for each of `STAGES`."""
+def _tiled_call(detector: Detector, schedule: Schedule, frame: np.ndarray) -> tuple[float, ...]:
+    start = perf_counter()
+    detector(frame, tile=schedule.tile, tile_overlap=schedule.tile_overlap)
+    return (perf_counter() - start,)
+
+
+def _timed_call(detector: Detector, frame: np.ndarray) -> tuple[float, ...]:
+    """Seconds for each of `STAGES`. A model that needs a prompt gets one box, in the middle."""
+    height, width = frame.shape[:2]
+    prompted = isinstance(detector.network.decode, PromptDecoder)
+    boxes = [(width / 4, height / 4, width * 3 / 4, height * 3 / 4)] if prompted else None
     start = perf_counter()
     pixels, placement = detector.preprocess(frame)
     prepared = perf_counter()
     outputs = detector.infer(pixels)
     inferred = perf_counter()
-    detector.postprocess(outputs, placement, Selection.resolve(detector.manifest))
+    detector.postprocess(outputs, placement, Selection.resolve(detector.manifest), boxes)
     end = perf_counter()
     return prepared - start, inferred - prepared, end - inferred, end - start

@@ -16,6 +16,7 @@ from edgedet.validate import DeviceError, benchmark, validate
 from edgedet.validate.remote import wire
 from edgedet.validate.remote.connection import Connection, shell_words, ssh_command
 from tests.remote.conftest import first_images, wait_until
+from tests.validate.mask_scenes import labelled_by
 
 FORMATS = ("onnx", "tflite", "openvino")
 
@@ -35,6 +36,14 @@ def test_validation_equals_the_local_run(board, signs_files, signs_dataset):
         for ours, theirs in zip(local.detections, remote.detections):
             assert np.array_equal(ours.boxes, theirs.boxes)
             assert np.array_equal(ours.scores, theirs.scores)
+
+
+def test_a_folder_of_stages_gives_the_local_runs_masks_and_tiles(board, mask_folder, tmp_path):
+    labels, _ = labelled_by(mask_folder, tmp_path, images=2)
+    here, there = (validate(mask_folder, labels, tile=(64, 96), **where) for where in ({}, board))
+    assert here.results[0].masks.map > 0
+    assert there.to_dict()["results"] == here.to_dict()["results"]
+    assert benchmark(mask_folder / "main.onnx", data=labels, runs=1, warmup=0, **board).passed
 
 
 def test_bench_times_each_file_in_a_fresh_process(board, signs_files, signs_dataset, tmp_path):

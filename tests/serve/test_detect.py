@@ -4,6 +4,7 @@ import numpy as np
 import pillow_heif
 import pytest
 from PIL import Image
+from pycocotools import mask as coco_masks
 
 from edgedet import Detector
 from edgedet.demo import SIGNS_MODEL
@@ -36,6 +37,17 @@ def test_the_other_formats(signs_files, format):
     file = signs_files[format, "int8"]
     with served(file=file) as url:
         assert post(url, PHOTO).json()["detections"] == Detector(file, 1)(PHOTO).to_dict()["detections"]
+
+
+def test_a_folder_of_stages_gives_masks_on_request(mask_folder):
+    expected = Detector(mask_folder, 1)(PHOTO)
+    with served(file=mask_folder) as url:
+        assert client.get(f"{url}/v1/model").json()["masks"]
+        assert post(url, PHOTO).json()["detections"] == expected.to_dict()["detections"]
+        assert post(url, PHOTO, conf=1, masks="rle").json()["detections"] == []
+        found = post(url, PHOTO, masks="rle").json()["detections"]
+    assert expected.masks.areas.any()
+    assert np.array_equal([coco_masks.decode(one["mask"]) for one in found], expected.masks)
 
 
 def test_options(url, detector):

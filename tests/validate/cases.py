@@ -46,8 +46,8 @@ def random_detections(random, labels, shift=2, clutter=(0, 5, 450)):
     return result
 
 
-def run_pycocotools(truth, results):
-    evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
+def run_pycocotools(truth, results, kind="bbox"):
+    evaluation = COCOeval(truth, truth.loadRes(results), kind)
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()

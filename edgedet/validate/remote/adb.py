@@ -23,10 +23,11 @@ from edgedet.runtime import Detector
 from edgedet.runtime.engines import Engine
 from edgedet.runtime.engines.refusal import CPU, unusable
 from edgedet.runtime.manifest import Stage
+from edgedet.runtime.network import graph_file
 from edgedet.validate.answers import DeviceError, last_line
 from edgedet.validate.files import FileInfo, PathLike
 from edgedet.validate.machine import Machine
-from edgedet.validate.predict import LocalPredictor, Predictor
+from edgedet.validate.predict import Calls, LocalPredictor, Predictor
 from edgedet.validate.remote import android_output
 from edgedet.validate.remote.android_output import ENGINE
 from edgedet.validate.timing import Percentiles, Schedule, Timing
@@ -71,13 +72,13 @@ class Phone:
             raise
 
     def predictors(
-        self, paths: Sequence[Path], threads: int | None, conf: float | None, iou: float | None
+        self, paths: Sequence[Path], threads: int | None, calls: Calls
     ) -> tuple[list[Predictor], int]:
         self._readings = [self._thermal()]
         detectors = [host_detector(path) for path in paths]
         for detector in detectors:
             detector.engine = PhoneEngine(self, detector.path, self._threads(threads), detector.engine)
-        return [LocalPredictor(detector, conf, iou) for detector in detectors], 1
+        return [LocalPredictor(detector, calls) for detector in detectors], 1
 
     def finish_predicting(self) -> Conditions:
         return Conditions.over([*self._readings, self._thermal()])
@@ -85,7 +86,7 @@ class Phone:
     def time(self, path: Path, threads: int | None, images: Sequence[Path], schedule: Schedule) -> Timing:
         detector, threads, before = host_detector(path), self._threads(threads), self._thermal()
         log = self.run(
-            path,
+            detector.path,
             threads,
             num_runs=1 if schedule.duration else schedule.runs,
             min_secs=schedule.duration or 0,
@@ -189,11 +190,16 @@ class Phone:
 
 
 def host_detector(path: Path) -> Detector:
-    if path.suffix.lower() != ".tflite":
+    if graph_file(path).suffix.lower() != ".tflite":
         raise InputError(
             f"--on adb:// runs only .tflite files, not '{path}'. Export with --device android-cpu."
         )
-    return Detector(path, 1, accelerator=CPU)
+    detector = Detector(path, 1, accelerator=CPU)
+    if len(detector.manifest.stages) > 1:
+        raise InputError(
+            f"'{path}' has several stages, and {ENGINE} runs one graph. Measure it here, or with --on ssh://."
+        )
+    return detector
 
 
 class PhoneEngine:

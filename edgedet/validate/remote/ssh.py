@@ -11,9 +11,11 @@ import numpy as np
 
 from edgedet.devices import Conditions
 from edgedet.runtime import Detections
-from edgedet.validate.files import FileInfo, companions
+from edgedet.runtime.masks import Masks
+from edgedet.runtime.model_files import ModelFiles
+from edgedet.validate.files import FileInfo, graphs_of
 from edgedet.validate.machine import Machine
-from edgedet.validate.predict import Predictor
+from edgedet.validate.predict import Calls, Predictor
 from edgedet.validate.remote import arrays, wire
 from edgedet.validate.remote.connection import Connection
 from edgedet.validate.timing import Schedule, Timing, load_frames
@@ -28,9 +30,16 @@ class BoardPredictor:
     detect: Callable[[np.ndarray], bytes]
 
     def __call__(self, frame: np.ndarray) -> Detections:
-        boxes, scores, class_ids = arrays.unpack(self.detect(frame))
+        boxes, scores, class_ids, *masks = arrays.unpack(self.detect(frame))
+        size = frame.shape[0], frame.shape[1]
         # A 32-bit board numbers classes in int32.
-        return Detections(boxes, scores, class_ids.astype(np.intp), self.labels)
+        return Detections(
+            boxes,
+            scores,
+            class_ids.astype(np.intp),
+            self.labels,
+            Masks(size, masks[0].astype(np.intp), tuple(masks[1:])) if masks else None,
+        )
 
 
 class SshBoard:
@@ -47,13 +56,13 @@ class SshBoard:
             raise
 
     def predictors(
-        self, paths: Sequence[Path], threads: int | None, conf: float | None, iou: float | None
+        self, paths: Sequence[Path], threads: int | None, calls: Calls
     ) -> tuple[list[Predictor], int]:
         predictors: list[Predictor] = []
         for path in paths:
             file = self._upload(path)
             opened, _ = self._connection.ask(
-                "open", file=file, threads=threads, conf=conf, iou=iou, accelerator=self._accelerator
+                "open", file=file, threads=threads, calls=asdict(calls), accelerator=self._accelerator
             )
             info = replace(FileInfo(**opened["info"]), file=str(path))
             detect = partial(self._detect, file)
@@ -90,12 +99,9 @@ class SshBoard:
         """Each model gets a folder, since two may share a name."""
         if path not in self._uploaded:
             folder = f"model{len(self._uploaded)}"
-            graphs = path.glob("*.xml") if path.is_dir() else [path]
-            for part in {part for graph in graphs for part in (graph, *companions(graph))}:
-                with part.open("rb") as stream:
-                    for _ in range(part.stat().st_size // wire.CHUNK_BYTES + 1):
-                        self._connection.ask(
-                            "append", stream.read(wire.CHUNK_BYTES), file=f"{folder}/{part.name}"
-                        )
+            for name, content in ModelFiles.read(graphs_of(path)).contents.items():
+                for start in range(0, len(content) + 1, wire.CHUNK_BYTES):
+                    chunk = content[start : start + wire.CHUNK_BYTES]
+                    self._connection.ask("append", chunk, file=f"{folder}/{name}")
             self._uploaded[path] = folder if path.is_dir() else f"{folder}/{path.name}"
         return self._uploaded[path]

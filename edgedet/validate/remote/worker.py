@@ -17,7 +17,7 @@ from edgedet.errors import EdgedetError, InputError
 from edgedet.runtime import Detector
 from edgedet.validate.answers import error_answer
 from edgedet.validate.machine import Machine
-from edgedet.validate.predict import LocalPredictor
+from edgedet.validate.predict import Calls, LocalPredictor
 from edgedet.validate.remote import arrays, wire
 from edgedet.validate.timing import Schedule, time_file
 
@@ -42,8 +42,8 @@ class Worker:
             raise InputError(f"Cannot store {file} ({error}). Make room in its temporary folder.") from error
         return {}, b""
 
-    def open(self, body: bytes, file: str, conf: float | None, iou: float | None, **options: Any) -> Answer:
-        opened = self._predictors[file] = LocalPredictor(Detector(file, **options), conf, iou)
+    def open(self, body: bytes, file: str, calls: dict[str, Any], **options: Any) -> Answer:
+        opened = self._predictors[file] = LocalPredictor(Detector(file, **options), Calls(**calls))
         return {
             "info": asdict(opened.info),
             "labels": opened.labels,
@@ -56,7 +56,8 @@ class Worker:
         if body:
             (self._frame,) = arrays.unpack(body)
         found = self._predictors[file](self._frame)
-        return {}, arrays.pack([found.boxes, found.scores, found.class_ids])
+        masks = [] if found.masks is None else [found.masks.windows, *found.masks.bits]
+        return {}, arrays.pack([found.boxes, found.scores, found.class_ids, *masks])
 
     def watch(self, body: bytes) -> Answer:
         self._monitor = Monitor()

@@ -54,6 +54,8 @@ def _finding(validation: Validation, result: FileResult) -> str:
         side = "below" if drop.points >= 0 else "above"
         chance = " (within chance on these images)" * (drop.low <= 0 <= drop.high)
         parts.append(f"{abs(drop.points):.2f} points {side} the reference{chance}")
+    if result.masks:
+        parts.append(f"has {100 * result.masks.map:.2f} mask mAP")
     if result.agreement:
         parts.append(f"finds {result.agreement.found:.1%} of the reference's detections")
         parts.append(f"has {result.agreement.confirmed:.1%} of its own confirmed")
