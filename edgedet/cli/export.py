@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     type=float,
     help="The share of multiply-accumulates that must stay in INT8: 0.8, or 0.6 for SAM.",
 )
+@click.option(
+    "--min-mask-iou", default=0.9, help="The mean overlap that masks must keep with the model's own."
+)
 @model_options
 @click.option("--by-id", is_flag=True, help="Pair the classes of --val by position instead of by name.")
 @click.option("-o", "--output", default=".", metavar="DIR", help="Folder for the files.")
@@ -55,6 +58,8 @@ def command(formats: tuple[str, ...], as_json: bool, **options: Any) -> None:
 def _next_step(file: ExportedFile) -> str:
     if file.next_step:
         return f"Next, on the device: {file.next_step}"
+    if file.prompted:
+        return f"Next, in Python: edgedet.Segmenter({str(file.path)!r}).embed('photo.jpg').segment(points=[x, y])"
     return f"Next: edgedet detect {shlex.quote(str(file.path))} photo.jpg --save shots"
 
 

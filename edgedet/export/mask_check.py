@@ -12,7 +12,6 @@ from edgedet.runtime.boxes import box_iou
 from edgedet.runtime.images import ImageLike
 from edgedet.runtime.preprocess import place, prepare
 
-MIN_IOU = {"fp32": 0.98, "fp16": 0.95, "int8": 0.9}
 _OBJECTS_AN_IMAGE = 20
 _SAME_OBJECT = 0.5
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
@@ -15,7 +16,8 @@ from edgedet.runtime import Detector
 def base_name(model: Any, weights: Path | None, name: str | None) -> str:
     """The name that the user gave, or else that of the file with the weights, or of the model."""
     if name is None:
-        return weights.stem if weights else Path(model_name(model)).stem
+        is_file = isinstance(model, (str, os.PathLike)) and Path(model).expanduser().is_file()
+        return weights.stem if weights else Path(model).stem if is_file else model_name(model)
     if not name or Path(name).name != name:
         raise InputError(f"--name starts the files' names and cannot be {name!r}. Pass a folder as -o.")
     return name

@@ -54,6 +54,7 @@ def export(
     max_drop: float = 1.0,
     keep_float: str | Sequence[str] = (),
     min_int8_share: float | None = None,
+    min_mask_iou: float = 0.9,
     output: PathLike = ".",
     force: bool = False,
     trust: bool = False,
@@ -75,7 +76,10 @@ def export(
     keep_float = listed(keep_float) or []
     output = Path(output).expanduser()
     calib, val, weights = (Path(path).expanduser() if path else None for path in (calib, val, weights))
-    _check_options((in_int8 or recipes)[0].precision, outputs, max_drop, keep_float, min_int8_share)
+    _check_options((in_int8 or recipes)[0].precision, outputs, max_drop, keep_float)
+    for option, share in {"--min-int8-share": min_int8_share, "--min-mask-iou": min_mask_iou}.items():
+        if share is not None and not 0 <= share <= 1:
+            raise InputError(f"{option} must be between 0 and 1, not {share}.")
     size = (int(size), int(size)) if isinstance(size, (int, np.integer)) else size
     request = Request(
         size, frame and frame[::-1], head, trust, family, weights, _read_description(description)
@@ -108,14 +112,22 @@ def export(
         classes = None
         if images.labels:
             classes = match_classes(images.labels, source.manifest.labels, class_map, by_id=by_id)
-        verifier = partial(Verifier, images=images, max_drop=max_drop, classes=classes, progress=progress)
+        verifier = partial(
+            Verifier,
+            images=images,
+            max_drop=max_drop,
+            min_mask_iou=min_mask_iou,
+            classes=classes,
+            progress=progress,
+        )
         batch = Batch(source, outputs == "decoded", images, planner, verifier)
         files = batch.write(recipes, name, output, force)
     notes = [*(images.labels.notes if images.labels else ())]
     if labels is None and list(source.manifest.labels) == numbered_labels(len(source.manifest.labels)):
         notes.append(_UNNAMED_CLASSES)
     files = [
-        replace(file, notes=(*notes, *recipe.notes(bool(calib)))) for file, recipe in zip(files, recipes)
+        replace(file, notes=(*notes, *recipe.notes(bool(calib))), prompted=source.prompted)
+        for file, recipe in zip(files, recipes)
     ]
     if any(file.path is None for file in files):
         raise ExportError(files)
@@ -126,9 +138,7 @@ def listed(choice: str | Iterable[str] | None) -> list[str] | None:
     return None if choice is None else list(dict.fromkeys([choice] if isinstance(choice, str) else choice))
 
 
-def _check_options(
-    precision: str, outputs: str, max_drop: float, keep_float: list[str], min_share: float | None
-) -> None:
+def _check_options(precision: str, outputs: str, max_drop: float, keep_float: list[str]) -> None:
     if outputs not in ("raw", "decoded"):
         raise InputError(f"Choose the outputs 'raw' or 'decoded', not {outputs!r}.")
     if keep_float and precision != "int8":
@@ -137,8 +147,6 @@ def _check_options(
         )
     if not max_drop >= 0:
         raise InputError(f"--max-drop is in mAP points of 100 and cannot be {max_drop}. Pass 0 or more.")
-    if min_share is not None and not 0 <= min_share <= 1:
-        raise InputError(f"--min-int8-share must be between 0 and 1, not {min_share}.")
 
 
 def _read_description(description: PathLike | Mapping[str, Any] | None) -> Description | None:

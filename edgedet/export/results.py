@@ -28,6 +28,8 @@ class ExportedFile:
     device: str | None = None
     next_step: str | None = None
     """For a device on which edgedet does not run: the command that takes the file further."""
+    prompted: bool = False
+    """Whether `Segmenter` opens it, in place of `Detector`."""
 
 
 class ExportError(VerificationError):

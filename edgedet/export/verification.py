@@ -12,7 +12,7 @@ import numpy as np
 from edgedet.data import ClassMatch
 from edgedet.errors import InputError
 from edgedet.export.image_sets import ImageSets, spread
-from edgedet.export.mask_check import MIN_IOU, MaskCheck
+from edgedet.export.mask_check import MaskCheck
 from edgedet.export.simulation import simulate
 from edgedet.export.sources import Source
 from edgedet.export.tensor_check import FAINT_SCORE, compare_tensors, probe_images
@@ -29,7 +29,7 @@ _EXACT = {"iou": 0.95, "score_tolerance": 0.02}
 # Resampling fewer images than this gives an interval that is far too narrow.
 _FEW_IMAGES = 10
 _MASK_IMAGES = 16
-_MIN_EXACT_AGREEMENT = 0.99
+_MIN_EXACT_AGREEMENT, _MIN_EXACT_MASK_IOU = 0.99, 0.98
 # For reduced precision, agreement only informs: "the same object", as mAP50 counts it.
 _SAME_OBJECT = {"iou": 0.5, "score_tolerance": 0.2}
 
@@ -61,12 +61,13 @@ class Verifier:
         source: Source,
         images: ImageSets,
         max_drop: float,
+        min_mask_iou: float,
         classes: ClassMatch | None,
         progress: Progress,
     ):
         self._source, self._images, self._max_drop, self._progress = source, images, max_drop, progress
         self._conf = _MAP_CONF if images.labels else MIN_SCORE
-        self._classes = classes
+        self._classes, self._min_mask_iou = classes, min_mask_iou
         checked = () if source.prompted else images.check
         paths = progress(checked, "Running the source model", len(checked)) if checked else ()
         self._reference = [self._run(source.reference, path, self._conf) for path in paths]
@@ -84,7 +85,8 @@ class Verifier:
             verdict = self._check_boxes(detector)
         if not (self._source.masks and verdict.passed):
             return verdict
-        overlap, needed = self._mask_check(detector), MIN_IOU[detector.manifest.precision]
+        exact = detector.manifest.precision == "fp32"
+        overlap, needed = self._mask_check(detector), _MIN_EXACT_MASK_IOU if exact else self._min_mask_iou
         if overlap is None:
             return replace(verdict, summary=_joined(verdict.summary, "no masks to compare"))
         verdict = replace(
@@ -92,9 +94,7 @@ class Verifier:
         )
         if overlap >= needed:
             return verdict
-        advice = ": calibrate on more images, or try --precision fp16" * (
-            detector.manifest.precision == "int8"
-        )
+        advice = "" if exact else ": try another --precision, or lower --min-mask-iou"
         # With no drop, no layers are tried in float: they are ranked by their harm to boxes.
         return replace(verdict, summary=f"{verdict.summary}, under {needed}{advice}", passed=False, drop=None)
 

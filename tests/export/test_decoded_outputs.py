@@ -13,7 +13,7 @@ from edgedet.export import export
 from edgedet.export.decoding import with_decoding
 from edgedet.export.sources import Source
 from edgedet.export.writers import FORMATS
-from edgedet.runtime.decoders import KINDS, build_decoder
+from edgedet.runtime.decoders import build_decoder
 from edgedet.runtime.manifest import Manifest, Preprocess
 from edgedet.validate import agreement
 from tests.cli.test_commands import edgedet
@@ -21,7 +21,7 @@ from tests.fixtures import make
 from tests.graphs import Net, write
 
 VARIANTS = [
-    *((kind, {}) for kind in KINDS),
+    *((kind, {}) for kind in make.KINDS),
     ("distances", {"activation": "softmax", "background": True, "clip": True}),
     ("distances", {"peaks": True, "multi_label": True, "power": 0.5}),
     ("anchors", {"centre": "anchor", "size": "exp", "size_gain": 0.2, "max_exponent": 0.1, "power": 0.5}),

@@ -7,12 +7,13 @@ import pytest
 import torch
 from PIL import Image
 from ultralytics import YOLO
-from ultralytics.nn.tasks import DetectionModel
+from ultralytics.nn.tasks import DetectionModel, RTDETRDetectionModel, SegmentationModel, yaml_model_load
 
 from edgedet import Detections, Detector, EdgedetError
 from edgedet.demo.scenes import draw_scene
 from edgedet.export import export
 from edgedet.runtime.images import find_images
+from edgedet.runtime.masks import Masks
 from edgedet.validate import agreement
 from tests.engines import outside_xnnpack
 
@@ -25,14 +26,24 @@ FAMILIES = [
     ("yolov10n.yaml", 3, "nms-free"),
     ("yolo11n.yaml", 3, None),
     ("yolo26n.yaml", 4, None),
+    ("yolov8n-seg.yaml", 32, None),
+    ("yolo26n-seg.yaml", 3, "nms-free"),
+    ("rtdetr-l.yaml", 3, None),
 ]
-REAL_WEIGHTS = ["yolov8n", "yolo26n"]
+REAL_WEIGHTS = ["yolov8n", "yolo26n", "yolo26n-seg"]
 
 
 def lively_checkpoint(path, config, classes):
     """Untrained, but with statistics that keep every layer's output alive, so that it detects things."""
     torch.manual_seed(0)
-    model = DetectionModel(config, nc=classes, verbose=False)
+    kind = (
+        SegmentationModel if "seg" in config else RTDETRDetectionModel if "detr" in config else DetectionModel
+    )
+    layers = yaml_model_load(config)
+    if kind is RTDETRDetectionModel:
+        # A narrow decoder: at this input size, the real one would be most of the work.
+        layers["head"][-1][3] += [64, 100, 4, 2, 2, 64]
+    model = kind(layers, nc=classes, verbose=False)
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
@@ -42,10 +53,13 @@ def lively_checkpoint(path, config, classes):
     with torch.no_grad():
         model.train()(torch.tensor(scenes).permute(0, 3, 1, 2) / 255)
         head = model.model[-1]
-        for branch in (*head.cv3, *getattr(head, "one2one_cv3", ())):
+        for branch in (*getattr(head, "cv3", ()), *getattr(head, "one2one_cv3", ())):
             branch[-1].weight *= 6
             branch[-1].bias.fill_(-2)
-    torch.save({"model": model.eval().half(), "train_args": {"imgsz": 160}}, path)
+        for layer in getattr(head, "dec_score_head", ()):
+            layer.bias.fill_(-1)
+    task = "segment" if "seg" in config else "detect"
+    torch.save({"model": model.eval().half(), "train_args": {"imgsz": 160, "task": task}}, path)
     return path
 
 
@@ -58,9 +72,10 @@ def assert_matches_ultralytics(checkpoint, files, images, size, **options):
         expected.append(Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(int), ()))
     for file in files:
         detector = Detector(file.path)
-        shared = agreement(
-            expected, [detector(image, 0.2) for image in images], conf=0.25, iou=0.95, score_tolerance=0.02
-        )
+        results = [detector(image, 0.2) for image in images]
+        # Ultralytics drops a detection whose mask is empty.
+        results = [found if found.masks is None else found[found.masks.areas > 0] for found in results]
+        shared = agreement(expected, results, conf=0.25, iou=0.95, score_tolerance=0.02)
         assert shared.reference_count >= 10 and min(shared.found, shared.confirmed) >= 0.99
 
 
@@ -74,7 +89,7 @@ def scenes(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("config", "classes", "head"),
-    FAMILIES,
+    [pytest.param(*family, marks=[pytest.mark.slow] * ("detr" in family[0])) for family in FAMILIES],
 )
 def test_each_family_in_float_and_int8(config, classes, head, scenes, tmp_path):
     checkpoint = lively_checkpoint(tmp_path / "model.pt", config, classes)
@@ -84,7 +99,7 @@ def test_each_family_in_float_and_int8(config, classes, head, scenes, tmp_path):
         checkpoint, files, find_images(scenes), SIZE, **({"nms": False} if head else {})
     )
     # Random weights have no accuracy to keep: this shows that INT8 converts, runs and finds the same things.
-    for file in export(checkpoint, calib=scenes, max_drop=100, **options):
+    for file in export(checkpoint, calib=scenes, max_drop=100, min_mask_iou=0.5, **options):
         assert file.int8_share > 0.9 and file.verification.agreement > 0.7
 
 
@@ -114,6 +129,18 @@ def test_a_checkpoint_saved_after_fusing(scenes, tmp_path):
     torch.save({"model": fused}, tmp_path / "fused.pt")
     files = export(tmp_path / "fused.pt", formats="onnx", size=SIZE, output=tmp_path)
     assert_matches_ultralytics(checkpoint, files, find_images(scenes), SIZE)
+
+
+def test_masks_in_the_frame_are_ultralytics(assets, tmp_path):
+    checkpoint, photos = assets / "models" / "yolo26n-seg.pt", find_images(assets / "data" / "coco500")[:8]
+    (file,) = export(checkpoint, formats="tflite", output=tmp_path)
+    detector, overlaps = Detector(file.path), []
+    for photo, result in zip(photos, YOLO(checkpoint).predict(photos, rect=False, retina_masks=True)):
+        wanted = Masks.from_images(
+            result.masks.data.bool().numpy() if result.masks else [], result.orig_shape
+        )
+        overlaps += wanted.iou(detector(photo, 0.2).masks).max(axis=1, initial=0).tolist()
+    assert len(overlaps) > 20 and np.mean(overlaps) >= 0.98
 
 
 class Touch:

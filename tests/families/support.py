@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from tests.families import darknet_models, onnx_models, torch_models, transformer_models
+from tests.families import darknet_models, onnx_models, staged_models, torch_models, transformer_models
 
 PAGE = Path(__file__).parents[2] / "docs" / "models.md"
 FORMATS = ("onnx", "tflite", "openvino")
@@ -45,6 +45,8 @@ SMALL = {
     ),
     "torchvision RetinaNet": Small(torch_models.retinanet, _OWN),
     "torchvision FCOS": Small(torch_models.fcos, _OWN),
+    "torchvision Faster R-CNN": Small(staged_models.faster_rcnn, _OWN),
+    "torchvision Mask R-CNN": Small(staged_models.mask_rcnn, _OWN),
     "EfficientDet": Small(torch_models.efficientdet, _OWN),
     "transformers DETR": Small(transformer_models.detr, _OWN),
     "transformers Deformable DETR": Small(transformer_models.deformable_detr, _OWN),
@@ -61,6 +63,7 @@ REAL = {
     "YOLOX ONNX": Real("yolox_nano.onnx", "yolox"),
     "NanoDet ONNX": Real("nanodet_m_320.onnx", "nanodet"),
 }
+PROMPTED = {"transformers SAM": "facebook/sam-vit-base", "transformers SAM 2": "facebook/sam2.1-hiera-tiny"}
 
 
 def table():
@@ -71,6 +74,9 @@ def table():
     rows += [
         (name, "fp32, int8", f"trained weights ({Path(real.file).name}); labelled photos")
         for name, real in REAL.items()
+    ]
+    rows += [
+        (name, "fp32, int8", f"trained weights ({hub}); its own masks") for name, hub in PROMPTED.items()
     ]
     rows += [
         (f"Ultralytics {Path(config).stem}", "fp32, int8", f"untrained; {_OWN}") for config, *_ in FAMILIES

@@ -108,7 +108,7 @@ def ssdlite(folder):
     return {"model": "torchvision:ssdlite320_mobilenet_v3_large", "weights": folder / "lite.pth"}
 
 
-def _pyramid():
+def pyramid():
     body = resnet.ResNet(resnet.BasicBlock, [1] * 4, norm_layer=FrozenBatchNorm2d)
     body.layer3 = block(64, 32, 2)
     body.layer1 = nn.Identity()
@@ -118,13 +118,13 @@ def _pyramid():
 
 def retinanet(folder):
     anchors = AnchorGenerator(((16, 20), (32, 40), (64, 80)), ((0.5, 2.0),) * 3)
-    detector = detection.RetinaNet(_pyramid(), 3, min_size=64, max_size=96, anchor_generator=anchors)
+    detector = detection.RetinaNet(pyramid(), 3, min_size=64, max_size=96, anchor_generator=anchors)
     return {"model": _lively_detector(detector, (96, 144), (-2.5, 0.8))}
 
 
 def fcos(folder):
     anchors = AnchorGenerator(((8,), (16,), (32,)), ((1.0,),) * 3)
-    detector = detection.FCOS(_pyramid(), 3, min_size=64, max_size=96, anchor_generator=anchors)
+    detector = detection.FCOS(pyramid(), 3, min_size=64, max_size=96, anchor_generator=anchors)
     return {"model": _lively_detector(detector, (96, 144), (-3.5, 1), (1.5, 0.3))}
 
 

@@ -41,7 +41,7 @@ def enliven(network, run, spreads):
     def rescale(layer, inputs, output):
         hooks.pop(layer).remove()
         spread = next((wanted for part, wanted in spreads.items() if part in names[layer]), 0.5)
-        layer.weight *= spread / output.std().clamp(min=1e-6)
+        layer.weight *= spread / output.std(correction=int(output.numel() > 1)).clamp(min=1e-6)
         if "class" in names[layer] or "lqe" in names[layer]:
             layer.bias -= layer.forward(*inputs).flatten(0, -2).mean(0)
         return layer.forward(*inputs)

@@ -129,5 +129,5 @@ def _find_class(pickled_name: str) -> Any:
     else:
         homes = []
     if module.startswith(("ultralytics.nn.", "torch.nn.modules.")):
-        homes.append(torch.nn)
+        homes += [torch.nn, torch.nn.modules.linear]
     return next((getattr(home, name) for home in homes if hasattr(home, name)), None)
