@@ -16,6 +16,7 @@ from typing_extensions import Annotated
 
 from edgedet import __version__
 from edgedet.errors import EdgedetError, InputError, MissingExtraError
+from edgedet.runtime import Detector
 from edgedet.runtime.images import ImageTooLargeError
 from edgedet.serve.access import require_key, require_local, resolve_key
 from edgedet.serve.intake import Intake
@@ -35,7 +36,7 @@ _PAGE_POLICY = (
 
 
 def create_app(
-    file: str | os.PathLike[str],
+    file: str | os.PathLike[str] | Detector,
     *,
     api_key: str | None = None,
     allow_anonymous: bool = False,
@@ -43,7 +44,7 @@ def create_app(
     accelerator: str | None = None,
     limits: Limits | None = None,
 ) -> FastAPI:
-    """An ASGI app that detects with an exported file. It needs no lifespan events, so it can be mounted.
+    """An ASGI app for an exported file or a `Detector`. It needs no lifespan events, so it can be mounted.
 
     Args:
         api_key: By default, $EDGEDET_API_KEY. With none, only direct calls from this machine are answered.
@@ -51,7 +52,11 @@ def create_app(
         threads: The cores to use; all by default.
     """
     key, limits = resolve_key(api_key), limits or Limits()
-    model = ServedModel(file, threads, accelerator, limits)
+    if isinstance(file, Detector) and (threads or accelerator):
+        raise InputError("An open detector has its own threads and accelerator. Pass them to Detector.")
+    model = ServedModel(
+        file if isinstance(file, Detector) else Detector(file, threads, accelerator=accelerator), limits
+    )
     # FastAPI's own pages load their scripts from another site.
     app = FastAPI(title="edgedet", version=__version__, docs_url=None, redoc_url=None)
     app.state.model = model.info

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 from contextlib import nullcontext
 from dataclasses import asdict
-from pathlib import Path
 from threading import Lock
 
 import numpy as np
@@ -23,15 +21,13 @@ _LARGE_PIXELS = 20_000_000
 
 
 class ServedModel:
-    def __init__(
-        self, path: str | os.PathLike[str], threads: int | None, accelerator: str | None, limits: Limits
-    ):
-        self._pool = Detector(path, threads, accelerator=accelerator).pool
+    def __init__(self, detector: Detector, limits: Limits):
+        self._pool = detector.pool
         detector = self._pool.first
         self._limits, self._large_image = limits, Lock()
         manifest = detector.manifest
         self.info = ModelInfo(
-            name=Path(path).resolve().name,
+            name=(detector.path.absolute().parent if len(manifest.stages) > 1 else detector.path).name,
             precision=manifest.precision,
             engine=f"{detector.engine.name} {detector.engine.version}",
             accelerator=detector.engine.accelerator,
@@ -48,7 +44,9 @@ class ServedModel:
         image = image_in(body, content_type)
         height, width, is_jpeg = read_header(image, _FORMATS, self._limits.max_pixels)
         # A small file can unpack to hundreds of megabytes, and only a JPEG is decoded at reduced size.
-        with self._large_image if height * width > _LARGE_PIXELS and not is_jpeg else nullcontext():
+        # Masks are of the full size in any case.
+        is_costly = height * width > _LARGE_PIXELS and (self.info.masks or not is_jpeg)
+        with self._large_image if is_costly else nullcontext():
             found = self._pool(
                 image,
                 options.conf,

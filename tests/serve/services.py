@@ -90,8 +90,8 @@ def metric(url, name, **labels):
     return sum(sample.value for sample in samples if (sample.name, sample.labels) == (name, labels))
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
+def wait_until(condition, seconds=60, pause=0.01):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(pause)
