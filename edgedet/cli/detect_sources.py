@@ -20,7 +20,7 @@ def find_sources(arguments: Sequence[str]) -> list[Path | Address]:
     """Images are paths and videos are addresses, in the order given and each once."""
     sources = list(dict.fromkeys(source for argument in arguments for source in _expanded(argument)))
     for source in sources[:-1]:
-        if isinstance(source, Address) and source.kind not in ("file", "http", "https"):
+        if isinstance(source, Address) and source.is_endless:
             raise InputError(
                 f"'{source.name}' never ends, so the sources after it would never run. "
                 "Start one `edgedet detect` for each camera."

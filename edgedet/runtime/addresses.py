@@ -42,6 +42,11 @@ class Address:
         return cls("file", text, str(Path(text).expanduser().absolute()))
 
     @property
+    def is_endless(self) -> bool:
+        """Known before it is opened. What lies behind an HTTP URL may or may not end."""
+        return self.kind not in ("file", "http", "https")
+
+    @property
     def is_video(self) -> bool:
         return self.kind != "file" or Path(self.name).suffix.lower() in VIDEO_SUFFIXES
 

@@ -74,12 +74,17 @@ class Stream(Iterator[FrameResult]):
         self.rate: float | None = None
         options, stopped = dict(options), threading.Event()
         color = options.pop("color", "rgb")
-        self._feed = Feed(input_options, reconnect, stopped)
+        self._feed: Feed | None = None
         if isinstance(source, (str, os.PathLike, int)):
-            video = Video(Address.parse(source), input_options)
-            self.name, self.rate = video.address.name, video.rate
+            address = Address.parse(source)
+            if address.is_endless and live is not False:
+                # What FFmpeg reads while it examines the stream would come out stale.
+                input_options = {"fflags": "+nobuffer", **input_options}
+            video = Video(address, input_options)
+            self.name, self.rate = address.name, video.rate
             self.live = not video.is_recording if live is None else live
             if self.live and not video.is_recording:
+                self._feed = Feed(input_options, reconnect, stopped)
                 frames: Iterable[Frame] = self._feed.frames(video)
             else:
                 frames = video.recording(detector.engine.threads // 2 or 1)
@@ -111,7 +116,7 @@ class Stream(Iterator[FrameResult]):
 
     @property
     def reconnects(self) -> int:
-        return self._feed.reconnects
+        return self._feed.reconnects if self._feed else 0
 
     def __next__(self) -> FrameResult:
         result = next(self._results)

@@ -19,8 +19,8 @@ from edgedet.runtime.images import MAX_PIXELS
 __all__ = ["VIDEO_SUFFIXES", "Frame", "Video", "sample_frames"]
 
 TIMEOUT_SECONDS = 10.0
-# TCP loses no packets, and what FFmpeg read while it examined the stream is already stale.
-_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "fflags": "nobuffer"}
+# TCP loses no packets. Sound is left out, so that it cannot hide that the picture has stopped.
+_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
 _USUAL_RATE = 25.0
 _SHORTFALL_SECONDS = 0.5
 _converters = threading.local()
@@ -71,8 +71,8 @@ class Video:
     @property
     def is_recording(self) -> bool:
         """Whether it has an end, and waits for its reader."""
-        if self.address.kind not in ("http", "https"):
-            return self.address.kind == "file"
+        if self.address.kind == "file" or self.address.is_endless:
+            return not self.address.is_endless
         is_playlist = self.container.format.name in ("hls", "dash")
         return bool(self.container.duration) or (not is_playlist and (self.container.size or 0) > 0)
 
@@ -177,7 +177,8 @@ def _upright_rgb(picture: Any, matrix: np.ndarray) -> np.ndarray:
         _converters.own = require("av.video.reformatter", "video").VideoReformatter()
     stored = _converters.own.reformat(picture, format="rgb24").to_ndarray()
     if (matrix == np.eye(2)).all():
-        return stored
+        # Kept, FFmpeg's aligned buffers fragment the heap, which costs more time than this copy.
+        return stored.copy()
     across, down = (int(sign) or 1 for sign in np.sign(matrix.sum(axis=0)))
     view = (stored if matrix[0, 0] else stored.swapaxes(0, 1))[::down, ::across]
     # Plane by plane: NumPy is slow on an inner axis of 3.

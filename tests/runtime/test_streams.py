@@ -1,4 +1,5 @@
 import http.server
+import io
 import itertools
 import logging
 import re
@@ -7,14 +8,17 @@ import statistics
 import threading
 import time
 import traceback
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks.cameras import PASSWORD, USER, Camera, RtspCamera, SlowDetector, number_of
+from benchmarks.memory import resident_mb, write_changing_video
 from edgedet import Detector, EdgedetError
 from edgedet.demo.scenes import draw_scene
 from edgedet.runtime import video
@@ -47,6 +51,14 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+@contextmanager
+def served(handler):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 def our_threads():
@@ -122,11 +134,28 @@ def test_what_is_no_video_is_refused_at_once(detector, tmp_path):
 
 def test_a_recording_over_http_is_not_live(detector, clip):
     handler = partial(http.server.SimpleHTTPRequestHandler, directory=clip.parent)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        stream = detector.stream(f"http://127.0.0.1:{server.server_port}/12:30%20clip.mp4")
+    with served(handler) as url:
+        stream = detector.stream(f"{url}/12:30%20clip.mp4")
         assert not stream.live and [number_of(result.image) for result in stream] == list(range(40))
-        server.shutdown()
+
+
+def test_mjpeg_over_http_is_live_and_reconnects(detector):
+    camera = Camera(draw_scene(1).image)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            with suppress(ConnectionError):
+                for image in itertools.islice(camera, 20):
+                    Image.fromarray(image).save(jpeg := io.BytesIO(), "JPEG")
+                    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % jpeg.tell()
+                    self.wfile.write(head + jpeg.getvalue() + b"\r\n")
+
+    with served(Handler) as url, detector.stream(f"{url}/video.cgi") as stream:
+        result = next(result for result in stream if number_of(result.image) >= 20)
+    assert stream.live and stream.reconnects and len(result.detections)
 
 
 def test_an_iterator_of_opencvs_frames(detector):
@@ -249,6 +278,13 @@ def test_rtsp_errors_hold_no_password(detector, rtsp):
 )
 def test_a_urls_name_holds_no_secret(url, name):
     assert Address.parse(url).name == name and "cret" not in repr(Address.parse(url))
+
+
+def test_memory_stays_flat_over_a_video_of_changing_size(signs_files, tmp_path):
+    changing = write_changing_video(tmp_path / "changing.mjpeg", 600)
+    assert len({frame.shape for frame in video.sample_frames(changing, 9)}) == 9
+    early, late = resident_mb(signs_files["tflite", "int8"], changing, 600)
+    assert late - early < 20
 
 
 def test_the_writer_keeps_times_and_takes_odd_and_changing_sizes(tmp_path):
