@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 import numpy as np
 
-from benchmarks.files import ASSETS, FORMATS, SUFFIXES, Files, run_process
+from benchmarks.files import ASSETS, FORMATS, SUFFIXES, Files
 from benchmarks.tables import at_least, table
 from edgedet import Segmenter
 from edgedet.data import load_dataset
+from edgedet.export import export
 from edgedet.extras import require
 from edgedet.runtime import Masks
 from edgedet.runtime.images import load_image
@@ -85,6 +85,6 @@ def _in_transformers(name: str, kind: str) -> Segment:
 def _exported(files: Files, name: str, format: str, precision: str) -> Path:
     path = files.work / "edgedet" / f"{Path(name).name}-{precision}{SUFFIXES[format]}"
     if not path.exists():
-        calib = ["--calib", ASSETS / "data" / "coco128"] if precision == "int8" else []
-        run_process([sys.executable, "-m", "edgedet", "export", name, *calib, "-o", path.parent, "--force"])
+        calib = ASSETS / "data" / "coco128"
+        export(name, precision=list(_IOU_TARGETS), calib=calib, output=path.parent, force=True)
     return path

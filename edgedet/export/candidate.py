@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from edgedet.errors import InputError
 from edgedet.export.decoding import with_decoding
 from edgedet.export.passes.float_input import take_float_pixels
 from edgedet.export.recipes import Recipe
@@ -99,7 +100,13 @@ class Candidate:
 
     def _save(self, manifest: Manifest) -> None:
         for name, converted in self._converted.items():
-            converted.save(self._stage_paths[name], manifest.to_json())
+            try:
+                converted.save(self._stage_paths[name], manifest.to_json())
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write to '{self.paths[0].parents[1]}' ({error.strerror or error}). "
+                    "Make room there, or pass another -o."
+                ) from error
 
 
 def latency_ms(detector: Detector, image: ImageLike, prompted: bool) -> float:

@@ -30,8 +30,10 @@ class Tensor:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(int(side) for side in self.shape))
-        if np.dtype(self.dtype).kind not in "iuf" or not self.scale > 0 or not np.isfinite(self.zero_point):
-            raise ValueError(f"tensor {self.name!r} has an impossible type, scale or zero point")
+        is_named = isinstance(self.name, str) and np.dtype(self.dtype).name == self.dtype
+        is_scaled = 0 < self.scale < np.inf and abs(self.zero_point) <= 2**31
+        if not (is_named and is_scaled and np.dtype(self.dtype).kind in "iuf"):
+            raise ValueError(f"tensor {self.name!r} has an impossible name, type, scale or zero point")
 
     def dequantize(self, values: np.ndarray) -> np.ndarray:
         return (values.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
@@ -87,7 +89,7 @@ class Thresholds:
 
     def __post_init__(self) -> None:
         counts = isinstance(self.max_detections, int) and self.max_detections > 0
-        if not (0 <= self.conf <= 1 and 0 <= (self.iou or 0) <= 1 and counts):
+        if not (0 <= self.conf <= 1 and (self.iou is None or 0 <= self.iou <= 1) and counts):
             raise ValueError(f"impossible thresholds: {self}")
 
 
@@ -146,6 +148,8 @@ class Manifest:
                     f"its manifest has format version {data['version']}, and this edgedet reads up to "
                     f"{FORMAT_VERSION}. Upgrade edgedet."
                 )
+            if not data["labels"]:
+                raise ValueError("it has no labels")
             return cls(
                 stages=tuple(_read_stage(**stage) for stage in data["stages"]),
                 preprocess=Preprocess(**data["preprocess"]),
@@ -157,7 +161,7 @@ class Manifest:
                 quantization=data["quantization"],
                 verification=data["verification"],
             )
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise damaged_manifest(error) from error
 
 

@@ -8,13 +8,14 @@ import av
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask as coco_mask
 
 from benchmarks.cameras import PASSWORD, RtspCamera, number_of
 from edgedet import Detector
 from edgedet.demo.scenes import draw_scene
 from edgedet.runtime.records import RecordFile
 from tests.cli.test_commands import edgedet
-from tests.conftest import program
+from tests.conftest import ROOT, program
 from tests.videos import read_video, write_video
 
 
@@ -167,3 +168,20 @@ def test_a_cameras_files_are_valid_and_hold_no_password(model, tmp_path, tmp_pat
         shown = [(frame.time, number_of(frame.to_ndarray(format="rgb24"))) for frame in container.decode()]
     assert len(shown) >= (45 if stop == signal.SIGINT else 5)
     assert shown[-1][0] == pytest.approx((shown[-1][1] - shown[0][1]) / 30, abs=0.5)
+
+
+@pytest.mark.parametrize("kind", ["prototypes", "regions"])
+def test_masks_reach_the_files_through_tiles_and_copies_of_the_model(tmp_path, kind):
+    model, clip = ROOT / f"tests/fixtures/v1-{kind}/net.onnx", write_video(tmp_path / "phone.mp4", 2, turn=90)
+    detector = Detector(model)
+    expected = [detector(frame.image, tile=256, max_detections=8) for frame in detector.stream(clip)]
+    options = [model, clip, "--tile-size", 256, "--max-detections", 8, "--threads", 2, "--masks"]
+    edgedet("detect", *options, "rle", "-o", tmp_path / "a.jsonl", "--save", tmp_path / "shots")
+    edgedet("detect", *options, "polygons", "-o", tmp_path / "a.csv")
+    rows = [row for line in json_lines((tmp_path / "a.jsonl").read_text()) for row in line["detections"]]
+    pixels = np.array([coco_mask.decode(row["mask"]) for row in rows])
+    assert pixels.shape == (16, 640, 360) and pixels[:, 256:].any()
+    assert np.array_equal(pixels, np.concatenate([found.masks for found in expected]))
+    assert [
+        json.loads(row["mask"]) for row in csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+    ] == [outlines for found in expected for outlines in found.masks.to_polygons()]

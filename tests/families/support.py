@@ -63,7 +63,7 @@ REAL = {
     "YOLOX ONNX": Real("yolox_nano.onnx", "yolox"),
     "NanoDet ONNX": Real("nanodet_m_320.onnx", "nanodet"),
 }
-PROMPTED = {"transformers SAM": "facebook/sam-vit-base", "transformers SAM 2": "facebook/sam2.1-hiera-tiny"}
+PROMPTED = {"transformers SAM": staged_models.sam, "transformers SAM 2": staged_models.sam_2}
 
 
 def table():
@@ -75,9 +75,7 @@ def table():
         (name, "fp32, int8", f"trained weights ({Path(real.file).name}); labelled photos")
         for name, real in REAL.items()
     ]
-    rows += [
-        (name, "fp32, int8", f"trained weights ({hub}); its own masks") for name, hub in PROMPTED.items()
-    ]
+    rows += [(name, "fp32, int8", f"untrained; {_OWN}") for name in PROMPTED]
     rows += [
         (f"Ultralytics {Path(config).stem}", "fp32, int8", f"untrained; {_OWN}") for config, *_ in FAMILIES
     ]

@@ -4,14 +4,11 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from PIL import Image
 
 from edgedet import Detections, Detector, EdgedetError, Segmenter
-from edgedet.data import load_dataset
 from edgedet.demo.scenes import draw_scene
 from edgedet.export import export
 from edgedet.runtime.masks import Masks
-from tests.families import staged_models
 from tests.families.support import PROMPTED
 
 FRAME = draw_scene(7, (96, 128)).image
@@ -36,7 +33,7 @@ def expected_masks(model, processor, image, several=False, **prompts):
     return Masks.from_images(best.numpy(), image.shape[:2])
 
 
-@pytest.fixture(scope="module", params=[staged_models.sam, staged_models.sam_2])
+@pytest.fixture(scope="module", params=PROMPTED.values())
 def small(request, scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sam")
     name = request.param(folder)["model"]
@@ -87,23 +84,3 @@ def test_detections_come_back_with_masks(small):
             embedding.segment(**prompt)
     with pytest.raises(EdgedetError, match="Segmenter"):
         Detector(small[1][0])(FRAME)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", PROMPTED.values())
-def test_real_weights_on_labelled_boxes(name, assets, tmp_path):
-    files = export(name, precision=("fp32", "int8"), calib=assets / "data" / "coco128", output=tmp_path)
-    samples = [
-        sample for sample in load_dataset(assets / "data" / "coco500").samples if len(sample.annotations)
-    ][:6]
-    images = [np.asarray(Image.open(sample.path).convert("RGB")) for sample in samples]
-    source, prompts = load(name), [sample.annotations.boxes[:8].tolist() for sample in samples]
-    wanted = [expected_masks(*source, image, input_boxes=[boxes]) for image, boxes in zip(images, prompts)]
-    for file in files:
-        segmenter = Segmenter(file.path)
-        overlaps = [
-            masks.iou(segmenter.embed(image).segment(boxes).masks).diagonal()
-            for image, boxes, masks in zip(images, prompts, wanted)
-        ]
-        mean = np.concatenate(overlaps).mean()
-        assert mean >= (0.98 if file.precision == "fp32" else 0.9), f"{file.path.name}: {mean:.3f}"

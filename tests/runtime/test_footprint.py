@@ -37,6 +37,20 @@ print(*sorted({"torch", "onnx", "cv2", "PIL", "click", "rich", "openvino_telemet
     assert run(code, signs_files[format, "int8"]) == ""
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_opening_and_dropping_detectors_frees_their_memory(signs_files, format):
+    code = """
+import sys, numpy as np, edgedet
+def resident_after(cycles):
+    for _ in range(cycles):
+        edgedet.Detector(sys.argv[1], threads=1)(np.zeros((9, 9, 3), np.uint8))
+    return int(open("/proc/self/statm").read().split()[1]) * 4096
+before = resident_after(10)
+print(resident_after(40) - before)
+"""
+    assert int(run(code, signs_files[format, "fp32"])) < 10e6
+
+
 def test_help_loads_no_numpy():
     code = """
 import sys

@@ -14,6 +14,7 @@ import pytest
 from edgedet import Detector, EdgedetError
 from edgedet.demo.scenes import draw_scene
 from edgedet.runtime.parallel import ordered_map, share_cores
+from tests.conftest import ROOT
 
 FORMATS = ["onnx", "tflite", "openvino"]
 
@@ -41,6 +42,14 @@ def test_a_pickle_runs_where_the_file_is_absent(signs_files, format, tmp_path):
     (expected,) = detector.map([frame])
     shutil.rmtree(tmp_path / "model")
     assert len(expected) and unpickled_elsewhere(detector, frame).to_dict() == expected.to_dict()
+
+
+@pytest.mark.parametrize("name", ["net.onnx", "net.tflite", "net.xml"])
+def test_a_pickle_holds_every_stage_of_a_folder(name, tmp_path):
+    detector = Detector(shutil.copytree(ROOT / "tests/fixtures/v1-regions" / name, tmp_path / name))
+    shutil.rmtree(tmp_path / name)
+    twin, frame = pickle.loads(pickle.dumps(detector)), draw_scene(1).image
+    assert len(twin(frame)) and twin(frame).to_dict("rle") == detector(frame).to_dict("rle")
 
 
 def test_a_pickle_of_another_tools_file_brings_its_labels(assets, tmp_path):

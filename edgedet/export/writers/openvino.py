@@ -39,7 +39,12 @@ def convert(
 
     def save(path: Path, manifest: str) -> None:
         converted.set_rt_info(manifest, METADATA_KEY)
-        ov.save_model(converted, path, compress_to_fp16=precision == "fp16")
+        try:
+            ov.save_model(converted, path, compress_to_fp16=precision == "fp16")
+            # A failure to write a file's last bytes is not reported.
+            ov.Core().read_model(path)
+        except RuntimeError as error:
+            raise OSError("OpenVINO could not write the whole file") from error
 
     return Converted(describe_stage(model, plan), save)
 

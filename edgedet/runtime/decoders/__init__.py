@@ -43,5 +43,5 @@ def build_decoder(
         if kind not in KINDS:
             raise ModelError(f"it needs the decoder {kind!r}, which this edgedet lacks. Upgrade edgedet.")
         return KINDS[kind](manifest, **parameters)
-    except (LookupError, TypeError, ValueError) as error:
+    except (LookupError, OverflowError, TypeError, ValueError) as error:
         raise blame(error) from error

@@ -43,8 +43,8 @@ class AnchorDecoder(GridDecoder):
             raise ValueError(f"centre must be one of {list(_SHIFTS)} and size one of {list(_GROWTHS)}")
         super().__init__(manifest, [_AnchorLevel(manifest, **level) for level in levels], 1, **settings)
         self._shift, self._growth = _SHIFTS[centre], _GROWTHS[size]
-        self._size_gain = np.float32(size_gain)
-        self._size_limit = np.float32(max_exponent if size == "exp" else np.inf)
+        self._size_gain = np.float32(float(size_gain))
+        self._size_limit = np.float32(float(max_exponent) if size == "exp" else np.inf)
 
     def _corners(self, cells: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
         anchors, strides, gains = cells[:, 2:4], cells[:, 4:6], cells[:, 6:]

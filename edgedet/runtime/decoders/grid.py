@@ -50,6 +50,8 @@ class Level:
         self.scores = manifest.output(scores)
         self.objectness = None if objectness is None else manifest.output(objectness)
         self.stride, self.classes = pair(stride), len(manifest.labels)
+        if not self.boxes or not (self.stride > 0).all():
+            raise ValueError("a level needs boxes, and a stride above 0")
         _, height, width, _ = self.scores.shape
         widths = [(self.scores, self.classes), (self.objectness, 1)]
         for tensor, values in widths + [(part, box_width // len(self.boxes)) for part in self.boxes]:
@@ -137,6 +139,8 @@ class GridDecoder:
     def __init__(
         self, manifest: Manifest, levels: Sequence[Level], bins: int, clip: bool = False, **scoring: Any
     ):
+        if not levels:
+            raise ValueError("there are no levels")
         self.levels, self.bins, self.scoring = levels, bins, Scoring(**scoring)
         self._corner = input_corner(manifest) if clip else None
 

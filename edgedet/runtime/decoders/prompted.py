@@ -45,7 +45,10 @@ class PromptDecoder:
         inputs = {tensor.name: tensor for tensor in manifest.stage(stage).inputs}
         _, self._places, _ = inputs["points"].shape
         self._point_filler, self._box_filler = int(point_filler), int(box_filler)
-        self._margin, self._min_stability = stability or [0.0, 0.0]
+        self._margin, self._min_stability = map(float, stability or (0, 0))
+        if not all(0 <= count <= self._places - 2 for count in (self._point_filler, self._box_filler)):
+            raise ValueError("the fillers do not fit the stage's places")
+        self._limit = self._places - max(2 + self._box_filler, self._point_filler)
 
     def __call__(self, outputs: Maps, conf: float) -> Candidates:
         raise InputError(
@@ -72,8 +75,8 @@ class PromptDecoder:
         has_box, count = prompt.box is not None, len(prompt.inside) + len(prompt.outside)
         corners = _NO_POINTS if prompt.box is None else prompt.box.reshape(2, 2)
         fillers = self._box_filler if has_box else self._point_filler
-        if count > (limit := self._places - 2 - self._box_filler):
-            raise InputError(f"A prompt takes at most {limit} points, not {count}. Pass fewer.")
+        if count > self._limit:
+            raise InputError(f"A prompt takes at most {self._limit} points, not {count}. Pass fewer.")
         used = np.repeat(ROLES, [len(prompt.outside), len(prompt.inside), has_box, has_box, fillers])
         points, roles = (np.zeros((1, self._places, width), np.float32) for width in (2, len(ROLES)))
         points[0, : len(used) - fillers] = np.concatenate([prompt.outside, prompt.inside, corners])

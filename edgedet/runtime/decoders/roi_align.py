@@ -9,6 +9,8 @@ import numpy as np
 
 from edgedet.runtime.boxes import box_area
 
+_MAX_SAMPLES = 16
+
 
 @dataclass(frozen=True)
 class Pooler:
@@ -20,9 +22,9 @@ class Pooler:
     """A box goes to the first map until its side is twice this, then to the next, and so on."""
 
     def __post_init__(self) -> None:
-        if not (
-            len(self.features) == len(self.strides) and min(*self.strides, self.samples, self.first_side) > 0
-        ):
+        if type(self.samples) is not int or not 0 < self.samples <= _MAX_SAMPLES:
+            raise ValueError(f"samples must be a whole number up to {_MAX_SAMPLES}")
+        if not (len(self.features) == len(self.strides) and min(*self.strides, self.first_side) > 0):
             raise ValueError(f"impossible pooling: {self}")
 
     def __call__(self, maps: Mapping[str, np.ndarray], boxes: np.ndarray, bins: int) -> np.ndarray:

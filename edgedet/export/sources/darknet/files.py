@@ -11,6 +11,9 @@ import numpy as np
 from edgedet.data.reading import filled_lines
 from edgedet.errors import ModelError
 
+# Far above any real count of filters, classes or pixels.
+_MAX_NUMBER = 1_000_000
+
 
 @dataclass(frozen=True)
 class Section:
@@ -25,8 +28,8 @@ class Section:
             values = [float(part) for part in self.options[key].split(",") if part]
         except (KeyError, ValueError):
             values = []
-        if not values or not np.isfinite(values).all():
-            raise self.error(f"needs a number for '{key}'. Check the file")
+        if not values or not (np.abs(values) <= _MAX_NUMBER).all():
+            raise self.error(f"needs a number for '{key}', of at most {_MAX_NUMBER}. Check the file")
         return values
 
     def integer(self, key: str, default: int | None = None, least: int = 0) -> int:
