@@ -184,7 +184,7 @@ def _stated_area(record: Any) -> float | None:
 def _outline(record: Any, size: tuple[int, int]) -> Outline | None:
     shape = record.get("segmentation") or []
     if isinstance(shape, dict):
-        return Outline.of_runs(shape, size, _stated_area(record))
+        return Outline.of_runs(_counts(shape, size), size, _stated_area(record))
     # Some tools write a lone polygon without the list around it.
     parts = shape if not shape or isinstance(shape[0], list) else [shape]
     polygons = [np.array(part, np.float64) for part in parts]
@@ -201,3 +201,13 @@ def _outline(record: Any, size: tuple[int, int]) -> Outline | None:
     if points.max() <= 1 < max(map(reading.number, record["bbox"][2:])) / 2:
         raise ValueError("its polygon is in fractions of the image")
     return Outline(polygons, _stated_area(record))
+
+
+def _counts(runs: dict[str, Any], size: tuple[int, int]) -> list[int] | str:
+    counts = (
+        runs["counts"] if isinstance(runs["counts"], str) else list(map(reading.whole_number, runs["counts"]))
+    )
+    is_whole = isinstance(counts, str) or sum(counts) == size[0] * size[1]
+    if tuple(map(reading.number, runs["size"])) != size or not is_whole:
+        raise ValueError(f"its run lengths are not those of a {size[1]}x{size[0]} image")
+    return counts

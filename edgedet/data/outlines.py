@@ -21,13 +21,8 @@ class Outline(NamedTuple):
         return cls([box[[0, 1, 2, 1, 2, 3, 0, 3]]])
 
     @classmethod
-    def of_runs(cls, runs: dict[str, Any], size: tuple[int, int], area: float | None) -> Outline:
-        """Raises ValueError or TypeError unless they describe an image of this (height, width)."""
-        counts = runs["counts"]
-        if list(runs["size"]) != list(size) or (
-            isinstance(counts, list) and sum(counts) != size[0] * size[1]
-        ):
-            raise ValueError(f"its run lengths are not those of a {size[1]}x{size[0]} image")
+    def of_runs(cls, counts: list[int] | str, size: tuple[int, int], area: float | None) -> Outline:
+        """Raises ValueError or TypeError for counts that cannot be."""
         return cls(_coco_masks().frPyObjects({"size": list(size), "counts": counts}, *size), area)
 
 

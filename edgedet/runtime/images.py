@@ -28,6 +28,15 @@ MAX_PIXELS = 120_000_000
 REDUCE_FROM = 4
 """A JPEG at least this many times as wide and as high as needed is decoded at reduced size."""
 _EXIF_ORIENTATION = 0x0112
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 
 
@@ -129,7 +138,7 @@ def _opened(
     except Image.DecompressionBombError:
         raise ImageTooLargeError(too_large) from None
     # Once imported, Ultralytics answers an unknown file by trying to import a HEIF plugin.
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImportError) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, ImportError) as error:
         unknown = isinstance(error, (Image.UnidentifiedImageError, ImportError))
         cause = "its format is unknown" if unknown else str(error).strip()
         raise InputError(
@@ -165,10 +174,13 @@ def _orientation(image: Image) -> int:
 
 
 def _pixels(image: Image) -> np.ndarray:
-    from PIL import ImageOps
+    from PIL.Image import Transpose
 
+    # Not ImageOps.exif_transpose: it writes the other tags anew, and fails on a camera's malformed one.
     if _orientation(image) != 1:
-        image = ImageOps.exif_transpose(image)
+        image.load()  # By which a TIFF turns itself, and drops the tag.
+        if turn := _TURNS.get(_orientation(image)):
+            image = image.transpose(Transpose[turn])
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit values at 255.
         return _three_channels(np.asarray(image).clip(0, 65535).astype(np.uint16))

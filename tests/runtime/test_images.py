@@ -120,6 +120,16 @@ def test_heic_is_turned_once_whatever_its_name(tmp_path):
         load_image(path.read_bytes()[:-200])
 
 
+def test_a_malformed_exif_tag_does_not_stop_a_photo_from_turning():
+    data, exif = io.BytesIO(), Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "abc"
+    # The text now stands under XResolution, which must be a number.
+    tags = exif.tobytes().replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")
+    assert tags != exif.tobytes()
+    Image.fromarray(PICTURE).save(data, "JPEG", exif=tags)
+    assert load_image(data.getvalue()).shape == (51, 33, 3)
+
+
 def png_header(width, height):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))

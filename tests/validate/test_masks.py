@@ -12,6 +12,7 @@ from pycocotools import mask as coco_masks
 
 from edgedet import Detections, Detector, EdgedetError
 from edgedet.data import load_dataset, match_classes
+from edgedet.data.outlines import draw_outlines
 from edgedet.runtime.masks import Masks
 from edgedet.validate import benchmark, validate, write_report
 from edgedet.validate.mask_accuracy import MaskMatcher, measure_masks
@@ -131,6 +132,15 @@ def test_a_bad_mask_names_its_record_and_does_not_trouble_boxes(segmentation, me
     dataset = load_dataset(layouts.coco(tmp_path, content))
     with pytest.raises(EdgedetError, match=rf"annotations\[1\].*{message}"):
         dataset.open_outlines()
+
+
+def test_other_spellings_of_a_mask(tmp_path):
+    content = layouts.coco_content()
+    content["annotations"][0]["segmentation"] = [20, 10, 60, 10, 60, 40, 20, 40]
+    content["annotations"][1]["segmentation"] = {"size": ["100", 200.0], "counts": [19_000.0, "1000"]}
+    dataset = load_dataset(layouts.coco(tmp_path, content))
+    outlines = dataset.open_outlines()(dataset.samples[0])
+    assert draw_outlines(outlines, (100, 200)).areas.tolist() == [1200, 1000]
 
 
 @pytest.fixture(scope="module")
