@@ -53,20 +53,25 @@ class Video:
         except self.av.FFmpegError as error:
             # Not chained: FFmpeg's error holds the whole URL.
             raise self.unreadable(self.cause(error)) from None
-        self.stream: Any = max(self.container.streams.video, key=_is_moving, default=None)
-        self._codec = self.stream and self.stream.codec_context
-        if not self._codec or self._codec.width * self._codec.height > MAX_PIXELS:
-            self.container.close()
-            raise self.unreadable(
-                f"it has over {MAX_PIXELS // 10**6} megapixels"
-                if self._codec
-                else "it has no video to decode"
-            )
+        self.stream = self._best_stream()
+        self._codec = self.stream.codec_context
         self._codec.options = {"max_pixels": str(MAX_PIXELS)}
         rate = float(self.stream.average_rate or self.stream.guessed_rate or 0)
         # A stream that states no rate is guessed at its clock's, such as 90,000.
         self.rate = rate if 0 < rate < 1000 else _USUAL_RATE
         self._matrix: np.ndarray | None = None
+
+    def _best_stream(self) -> Any:
+        decodable = [stream for stream in self.container.streams.video if stream.codec_context]
+        cause = "it has no video to decode"
+        if decodable:
+            # Cover art is a video stream too, but has no rate.
+            best = max(decodable, key=lambda stream: bool(stream.average_rate))
+            if best.codec_context.width * best.codec_context.height <= MAX_PIXELS:
+                return best
+            cause = f"it has over {MAX_PIXELS // 10**6} megapixels"
+        self.container.close()
+        raise self.unreadable(cause)
 
     @property
     def is_recording(self) -> bool:
@@ -155,11 +160,6 @@ def sample_frames(path: Path, limit: int) -> Iterator[np.ndarray]:
         raise video.unreadable(video.cause(error)) from None
     wanted = set(np.linspace(0, count - 1, min(limit, count)).round().tolist())
     return (frame.load() for frame in Video(video.address).recording() if frame.index in wanted)
-
-
-def _is_moving(stream: Any) -> bool:
-    """Cover art is a video stream too."""
-    return stream.codec_context is not None and bool(stream.average_rate)
 
 
 def _display_matrix(picture: Any) -> np.ndarray:
