@@ -113,7 +113,8 @@ class Verifier:
             error = compare_tensors(self._source, detector, self._images.calibration)
             return Verification("tensors", error or "accuracy unmeasured; tensors match", passed=not error)
 
-        paths = self._progress(self._images.check, f"Verifying {detector.path.name}", len(self._reference))
+        name = (detector.path.parent if self._source.later else detector.path).name
+        paths = self._progress(self._images.check, f"Verifying {name}", len(self._reference))
         results = [_boxes_only(detector, path, self._conf) for path in paths]
         if exact:
             shared = agreement(self._reference, results, conf=conf, **_EXACT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,6 +14,8 @@ from edgedet.graph import attribute, name_of, shape_of
 _PATCHES_PER_INPUT = 200
 # One large product is much faster than several thin ones.
 _INPUTS_PER_PRODUCT = 4
+# A covariance grows with the square of the width: for an R-CNN's box head it would take 4 GB to factor.
+_MAX_WIDTH, _PART_WIDTH = 4608, 2304
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Patches:
     tensor: str
     channels: int
     groups: int
+    """The layer's own, or the parts that a very wide layer's input is rounded in."""
     window: Window
 
     @classmethod
@@ -44,7 +48,11 @@ class Patches:
             tuple(attribute(conv, name, (one, one)))
             for name, one in (("strides", 1), ("pads", 0), ("dilations", 1))
         )
-        return cls(name_of(source), shape_of(source)[1], attribute(conv, "group", 1), Window(*sizes, *steps))
+        channels, groups = shape_of(source)[1], attribute(conv, "group", 1)
+        if groups == 1 and (width := math.prod(shape_of(weights)[1:])) > _MAX_WIDTH:
+            counts = range(math.ceil(width / _PART_WIDTH), channels)
+            groups = next((count for count in counts if channels % count == 0), channels)
+        return cls(name_of(source), channels, groups, Window(*sizes, *steps))
 
 
 class Moments:

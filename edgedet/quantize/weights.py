@@ -34,11 +34,13 @@ class RoundedLayer:
 def round_layer(
     weights: np.ndarray, bias: np.ndarray, mean: np.ndarray, covariance: np.ndarray, bits: int
 ) -> RoundedLayer:
-    """`mean` and `covariance` describe the layer's input patches, by group."""
+    """`mean` and `covariance` describe the layer's input patches, by group, or by part for a very wide layer."""
     top = 2 ** (bits - 1) - 1
     groups, width = mean.shape
-    rows = weights.reshape(groups, -1, width)
-    scales = np.maximum(np.abs(rows).max(axis=2, keepdims=True) / top, _MIN_SCALE)
+    parts = weights[0].size // width
+    rows = weights.reshape(-1, parts, width).swapaxes(0, 1).reshape(groups, -1, width)
+    channel_scales = np.maximum(np.abs(weights).reshape(len(weights), -1).max(axis=1) / top, _MIN_SCALE)
+    scales = channel_scales.reshape(groups // parts, -1, 1)
     # The inputs that vary most are rounded first, while many others can still make up for them.
     order = np.argsort(-np.einsum("gii->i", covariance))
     rounded = np.empty_like(rows)
@@ -46,7 +48,8 @@ def round_layer(
     feedback = _feedback(covariance.take(order, axis=1).take(order, axis=2))
     rounded.transpose(2, 0, 1)[order] = _round_in_turn(columns, feedback, top)
     drift = ((rows - rounded * scales) * mean[:, None]).sum(axis=2)
-    return RoundedLayer(rounded.reshape(weights.shape).astype(np.int8), scales.ravel(), bias + drift.ravel())
+    integers = rounded.reshape(parts, -1, width).swapaxes(0, 1).reshape(weights.shape).astype(np.int8)
+    return RoundedLayer(integers, channel_scales, bias + drift.reshape(parts, -1).sum(axis=0))
 
 
 def _feedback(covariance: np.ndarray) -> np.ndarray:

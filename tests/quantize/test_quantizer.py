@@ -36,6 +36,24 @@ def test_rounding_is_textbook_gptq_and_beats_rounding_to_nearest():
     assert error.std() < 0.5 * nearest.std() and np.abs(error.mean(axis=1)).max() < 1e-6
 
 
+def test_a_very_wide_layer_is_rounded_in_parts():
+    net = Net(1, 1)
+    conv = net.conv(net.conv(net.pixels, 3, 6000, kernel=1), 6000, 4, kernel=1)
+    net.finish(conv)
+    moments, weights = Moments(Patches.of(conv.producer())), net.weights(4, 6000, 1, 1)
+    inputs = net.weights(6000, 20) @ net.weights(20, 100) + 1
+    for column in inputs.T:
+        moments.add(column.reshape(1, -1, 1, 1), seed=0)
+    mean, covariance = moments.mean_and_covariance()
+    layer = round_layer(weights, np.zeros(4), mean, covariance, bits=7)
+    exact, scales = weights[..., 0, 0], layer.scales[:, None]
+    error = (layer.weights[..., 0, 0] * scales - exact) @ inputs + layer.bias[:, None]
+    assert covariance.shape == (3, 2000, 2000)
+    assert (
+        np.abs(error).mean() < 0.5 * ((np.rint(exact / scales) * scales - exact) @ inputs).std(axis=1).mean()
+    )
+
+
 def test_patches_are_those_of_torch_unfold():
     net = Net(9, 14)
     conv = net.conv(net.pixels, 3, 4, strides=(2, 1), pads=(2, 1, 2, 1), dilations=(2, 1))
