@@ -28,13 +28,13 @@ from edgedet.runtime.images import find_images
 
 Ask = Callable[..., Awaitable["tuple[int, bytes]"]]
 
-_ROUNDS = 5
+_ROUNDS = 3
 _OVERLOAD, _OVERLOAD_SECONDS = 10, 5
 _PHONE_SIZE = (4032, 3024)
 
 
 def tables(files: Files) -> Iterator[str]:
-    photos = [path.read_bytes() for path in find_images(ASSETS / "data" / "coco500")[:80]]
+    photos = [path.read_bytes() for path in find_images(ASSETS / "data" / "coco500")[:120]]
     ours = files.ours("yolov8n", "onnx")
     detector, rows = Detector(ours), []
     with _server("edgedet", "serve", ours, "--port", 0, "--json") as port:
@@ -43,7 +43,7 @@ def tables(files: Files) -> Iterator[str]:
                 lambda images: list(detector.map(images)),
                 *(partial(_send_all, at) for at in (port, plain_port)),
             ]
-            for name, images in {"COCO photos": photos, "12 megapixels": _enlarged(photos[:16])}.items():
+            for name, images in {"COCO photos": photos, "12 megapixels": _enlarged(photos[:12]) * 4}.items():
                 inside, served, plain = _race(contenders, images)
                 ratios = at_least(served / inside, 0.85, "{:.0%}"), at_least(served / plain, 2)
                 rows.append([name, *(f"{rate:.1f}" for rate in (served, inside, plain)), *ratios])
@@ -135,7 +135,8 @@ async def _connection(port: int) -> AsyncIterator[Ask]:
 
     async def ask(request: str, body: bytes = b"") -> tuple[int, bytes]:
         head = f"{request} HTTP/1.1\r\nHost: localhost\r\nContent-Type: image/jpeg\r\nContent-Length: {len(body)}"
-        writer.write(f"{head}\r\n\r\n".encode() + body)
+        writer.write(f"{head}\r\n\r\n".encode())
+        writer.write(body)
         words = (await reader.readuntil(b"\r\n\r\n")).lower().split()
         return int(words[1]), await reader.readexactly(int(words[words.index(b"content-length:") + 1]))
 

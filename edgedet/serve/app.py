@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -23,7 +21,7 @@ from edgedet.serve.intake import Intake
 from edgedet.serve.limits import Limits
 from edgedet.serve.metrics import Measured, Metrics
 from edgedet.serve.model import ServedModel
-from edgedet.serve.schema import IMAGE_BODY, PROBLEMS, Found, ModelInfo, Options
+from edgedet.serve.schema import DETECT_REQUEST, PROBLEMS, Found, ModelInfo, Options
 
 _DETECT = "/v1/detect"
 _STATUSES = {ImageTooLargeError: 413, InputError: 400, MissingExtraError: 415}
@@ -81,9 +79,10 @@ def create_app(
 def _model_routes(model: ServedModel, intake: Intake, metrics: Metrics) -> APIRouter:
     routes = APIRouter()
 
-    @routes.post(_DETECT, response_model=Found, responses=PROBLEMS, openapi_extra=IMAGE_BODY)
-    async def detect(request: Request, options: Annotated[Options, Query()]) -> Response:
+    @routes.post(_DETECT, response_model=Found, responses=PROBLEMS, openapi_extra=DETECT_REQUEST)
+    async def detect(request: Request) -> Response:
         """Find objects in the image that is the body, or the one file of a multipart form."""
+        options = Options.read(request.query_params)
         work = partial(model.answer, content_type=request.headers.get("content-type", ""), options=options)
         return Response(await intake.process(request, work), media_type="application/json")
 
@@ -125,11 +124,6 @@ def _explain_errors(app: FastAPI) -> None:
     async def refused(request: Request, error: EdgedetError) -> Response:
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
         return JSONResponse({"detail": str(error)}, status)
-
-    @app.exception_handler(RequestValidationError)
-    async def bad_option(request: Request, error: RequestValidationError) -> Response:
-        causes = "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
-        return JSONResponse({"detail": f"{causes}. The options are {', '.join(Options.model_fields)}."}, 400)
 
     @app.exception_handler(ClientDisconnect)
     async def caller_left(request: Request, error: ClientDisconnect) -> Response:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import math
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
@@ -51,19 +52,19 @@ class Intake:
         stated = request.headers.get("content-length", "")
         if stated.isdecimal():
             self._require_room(0, int(stated))
-        # One buffer, since a list of tiny chunks would take many times their size.
-        body, stream = bytearray(), request.stream()
+        # One buffer, since a list of tiny chunks would take many times their size. It is handed on uncopied.
+        body, stream = io.BytesIO(), request.stream()
         deadline = monotonic() + self._limits.upload_seconds
         try:
             while chunk := await asyncio.wait_for(
                 stream.__anext__(), min(deadline - monotonic(), _STALL_SECONDS)
             ):
-                self._require_room(len(body), len(chunk))
-                body += chunk
+                self._require_room(body.tell(), len(chunk))
+                body.write(chunk)
                 self.held_bytes += len(chunk)
-            return bytes(body)
+            return body.getvalue()
         except BaseException as error:
-            self.held_bytes -= len(body)
+            self.held_bytes -= body.tell()
             if isinstance(error, asyncio.TimeoutError):
                 message = (
                     f"The upload stalled, or took over {self._limits.upload_seconds:g} seconds. "

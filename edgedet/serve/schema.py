@@ -2,7 +2,10 @@
 
 from typing import Any, Dict, List, Literal, Optional, Tuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.datastructures import QueryParams
+
+from edgedet.errors import InputError
 
 MAX_DETECTIONS = 1000
 
@@ -17,6 +20,15 @@ class Options(BaseModel):
     agnostic: bool = Field(False, description="Let a box suppress boxes of other classes too.")
     max_detections: Optional[int] = Field(None, ge=1, le=MAX_DETECTIONS)
     masks: Optional[Literal["rle"]] = Field(None, description="Add each object's mask.")
+
+    @classmethod
+    def read(cls, query: QueryParams) -> "Options":
+        """FastAPI's own reading of a query takes as long as all the rest of a request's handling."""
+        try:
+            return cls.model_validate({**query, "classes": query.getlist("classes")})
+        except ValidationError as error:
+            causes = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+            raise InputError(f"{causes}. The options are {', '.join(cls.model_fields)}.") from None
 
 
 class Mask(BaseModel):
@@ -61,7 +73,11 @@ class Problem(BaseModel):
 
 
 _BINARY = {"type": "string", "format": "binary"}
-IMAGE_BODY = {
+DETECT_REQUEST = {
+    "parameters": [
+        {"name": name, "in": "query", "schema": schema, "description": schema.get("description", "")}
+        for name, schema in Options.model_json_schema()["properties"].items()
+    ],
     "requestBody": {
         "required": True,
         "content": {
@@ -70,7 +86,7 @@ IMAGE_BODY = {
                 "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
             },
         },
-    }
+    },
 }
 PROBLEMS: Dict[Any, Dict[str, Any]] = {
     status: {"model": Problem, "description": description}
