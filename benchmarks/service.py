@@ -14,7 +14,7 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
-from typing import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from typing import AsyncIterator, Awaitable, Callable, Iterator, Sequence, Sized
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -29,6 +29,7 @@ from edgedet.runtime.images import find_images
 Ask = Callable[..., Awaitable["tuple[int, bytes]"]]
 
 _ROUNDS = 3
+_CALLERS = 4 * available_cores()
 _OVERLOAD, _OVERLOAD_SECONDS = 10, 5
 _PHONE_SIZE = (4032, 3024)
 
@@ -41,10 +42,13 @@ def tables(files: Files) -> Iterator[str]:
         with _server("benchmarks.plain_service", files.peer("yolov8n", "onnx")) as plain_port:
             contenders = [
                 lambda images: list(detector.map(images)),
-                *(partial(_send_all, at) for at in (port, plain_port)),
+                partial(_send_all, port, _CALLERS),
+                # The peer's threads get in one another's way, so its figure is the best of three.
+                *(partial(_send_some, plain_port, callers) for callers in (1, 2, _CALLERS)),
             ]
             for name, images in {"COCO photos": photos, "12 megapixels": _enlarged(photos[:12]) * 4}.items():
-                inside, served, plain = _race(contenders, images)
+                inside, served, *plain_rates = _race(contenders, images)
+                plain = max(plain_rates)
                 ratios = at_least(served / inside, 0.85, "{:.0%}"), at_least(served / plain, 2)
                 rows.append([name, *(f"{rate:.1f}" for rate in (served, inside, plain)), *ratios])
         headers = ["JPEGs", "Service", "Detector.map", "FastAPI and Ultralytics", "Share of map", "Speed-up"]
@@ -58,7 +62,7 @@ def tables(files: Files) -> Iterator[str]:
     )
 
 
-def _race(contenders: Sequence[Callable[[list[bytes]], object]], images: list[bytes]) -> list[float]:
+def _race(contenders: Sequence[Callable[[list[bytes]], Sized]], images: list[bytes]) -> list[float]:
     """Each one's median images a second, taken in turns after a warm-up."""
     rates: list[list[float]] = [[] for _ in contenders]
     for contender in contenders:
@@ -66,14 +70,19 @@ def _race(contenders: Sequence[Callable[[list[bytes]], object]], images: list[by
     for _ in range(_ROUNDS):
         for contender, taken in zip(contenders, rates):
             started = perf_counter()
-            contender(images)
-            taken.append(len(images) / (perf_counter() - started))
+            answers = contender(images)
+            taken.append(len(answers) / (perf_counter() - started))
     return [statistics.median(taken) for taken in rates]
 
 
-def _send_all(port: int, images: list[bytes]) -> None:
+def _send_some(port: int, connections: int, images: list[bytes]) -> list[bytes]:
+    """A quarter is enough for a slow server."""
+    return _send_all(port, connections, images[: max(len(images) // 4, connections)])
+
+
+def _send_all(port: int, connections: int, images: list[bytes]) -> list[bytes]:
     """Through a few connections, each of which sends its next image when it has an answer."""
-    waiting = iter(images)
+    waiting, answers = iter(images), []
 
     async def caller() -> None:
         async with _connection(port) as ask:
@@ -81,11 +90,13 @@ def _send_all(port: int, images: list[bytes]) -> None:
                 status, answer = await ask("POST /v1/detect", image)
                 if status != 200:
                     raise RuntimeError(f"The server answered {status}: {answer!r}")
+                answers.append(answer)
 
     async def callers() -> None:
-        await asyncio.gather(*(caller() for _ in range(4 * available_cores())))
+        await asyncio.gather(*(caller() for _ in range(connections)))
 
     asyncio.run(callers())
+    return answers
 
 
 async def _overload(
