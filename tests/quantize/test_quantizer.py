@@ -41,7 +41,7 @@ def test_a_very_wide_layer_is_rounded_in_parts():
     conv = net.conv(net.conv(net.pixels, 3, 6000, kernel=1), 6000, 4, kernel=1)
     net.finish(conv)
     moments, weights = Moments(Patches.of(conv.producer())), net.weights(4, 6000, 1, 1)
-    inputs = net.weights(6000, 20) @ net.weights(20, 100) + 1
+    inputs = net.weights(6000, 20) @ net.weights(20, 100, gain=10) + 1
     for column in inputs.T:
         moments.add(column.reshape(1, -1, 1, 1), seed=0)
     mean, covariance = moments.mean_and_covariance()
