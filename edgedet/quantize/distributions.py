@@ -23,6 +23,9 @@ _VALUES_PER_INPUT = 30_000
 # Chosen on images kept out of all reports.
 _STRENGTH_POWER, _EVEN_SHARE = 3, 0.2
 
+# A max pool picks the peaks, so its histogram is quite unlike its input's.
+COPIES = MOVES - {"MaxPool"}
+
 CellChoice = Callable[[np.ndarray, int], np.ndarray]
 """From a map's planes and a count to the flat positions of at most so many cells."""
 
@@ -56,7 +59,7 @@ class Histogram(NamedTuple):
 
 
 class Distributions:
-    """Only some tensors are watched: a moved tensor's histogram, or a gated activation's, follows from its input's."""
+    """Only some tensors are watched: a copied tensor's histogram, or a gated activation's, follows from its input's."""
 
     def __init__(self, values: Iterable[ir.Value]):
         self._counts: dict[str, np.ndarray] = {}
@@ -97,7 +100,7 @@ class Distributions:
 
 
 def _sources(value: ir.Value) -> list[ir.Value]:
-    if move := producer(value, *MOVES):
+    if move := producer(value, *COPIES):
         return activations(move)
     product = producer(value, "Mul")
     return [source for source in activations(product) if gated_product(source) is product] if product else []

@@ -30,7 +30,7 @@ from edgedet.quantize.layers import is_layer
 _RECTIFIERS = ("Relu", "LeakyRelu")
 _CHANNELWISE = (*_RECTIFIERS, "MaxPool", "AveragePool", "GlobalAveragePool", "Resize")
 # A channel that was quiet on the calibration images may not be so on others.
-MIN_SHARE = 0.02
+_MIN_SHARE = 0.02
 # Below 1, since a channel's extremes overstate its usual range. Chosen on images kept out of all reports.
 _STRENGTH = 0.4
 _NEGATIVE_WEIGHT = 0.5
@@ -61,7 +61,7 @@ def equalize(model: ir.Model, inputs: Iterable[Mapping[str, np.ndarray]]) -> Non
     widest = np.zeros_like(reach)
     for value in made:
         np.maximum.at(widest, channels[value], reach[channels[value]].max())
-    factors = np.where(widest > 0, np.maximum(reach, MIN_SHARE * widest), 1) ** np.float32(_STRENGTH)
+    factors = np.where(widest > 0, np.maximum(reach, _MIN_SHARE * widest), 1) ** np.float32(_STRENGTH)
     for layer in filter(is_layer, model.graph):
         before, after = (
             factors[channels[value]] if value in channels else None

@@ -12,7 +12,8 @@ import numpy as np
 import onnx_ir as ir
 
 from edgedet.graph import GraphRunner, add_node, attribute, name_of, only_consumer, producer, silu_after, tidy
-from edgedet.quantize.equalize import MIN_SHARE, rescale
+from edgedet.quantize.cost import shallow_tensors
+from edgedet.quantize.equalize import rescale
 from edgedet.quantize.layers import is_layer
 
 # With fewer depthwise layers than this, INT8 loses too little to pay for the added ones.
@@ -21,6 +22,10 @@ _MIN_DEPTHWISE_SHARE = 0.2
 _MIN_SPREAD = 2.5
 # Below this the gate is shut, and the value that it multiplies may be clipped.
 _SHUT = -6
+# Near the pixels, a few sharp edges reach twice as far as all else, and lose little by clipping.
+_CLIPPED_SHARE, _SAMPLE_STEP = 0.005, 7
+# Of the widest channel's reach: a quieter one may not be so on other images.
+_MIN_SHARE = 0.005
 
 
 def equalize_gates(model: ir.Model, inputs: Iterable[Mapping[str, np.ndarray]]) -> None:
@@ -37,15 +42,20 @@ def equalize_gates(model: ir.Model, inputs: Iterable[Mapping[str, np.ndarray]]) 
     if not reach:
         return
     run = GraphRunner(model, [name_of(layer.outputs[0]) for layer in reach])
+    shallow = shallow_tensors(model.graph)
     for feed in inputs:
         for layer, tensor in zip(reach, run(feed).values()):
             planes = tensor.reshape(tensor.shape[1], -1)
+            if layer.outputs[0] in shallow:
+                planes = np.quantile(
+                    planes[:, ::_SAMPLE_STEP], [_CLIPPED_SHARE, 1 - _CLIPPED_SHARE], axis=1
+                ).T
             reach[layer] = np.maximum(
                 reach[layer], np.maximum(planes.max(axis=1), -planes.min(axis=1).clip(_SHUT))
-            )
+            ).astype(np.float32)
     for layer, widths in reach.items():
         if widths.max() > _MIN_SPREAD * np.percentile(widths, 25):
-            factors, scaled = np.maximum(widths, MIN_SHARE * widths.max()), layer.outputs[0]
+            factors, scaled = np.maximum(widths, _MIN_SHARE * widths.max()), layer.outputs[0]
             (gate,) = (node for node in scaled.consumers() if node.op_type == "Sigmoid")
             parts = [scaled, factors.reshape(-1, 1, 1, 1)]
             gate.replace_input_with(

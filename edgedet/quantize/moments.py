@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import onnx_ir as ir
@@ -12,6 +11,8 @@ import onnx_ir as ir
 from edgedet.graph import attribute, name_of, shape_of
 
 _PATCHES_PER_INPUT = 200
+# Rounding errors then cancel best where the objects are. The rest are distinct cells from all over the map.
+_SHARE_AT_SPOTS = 0.6
 # One large product is much faster than several thin ones.
 _INPUTS_PER_PRODUCT = 4
 # A covariance grows with the square of the width: for an R-CNN's box head it would take 4 GB to factor.
@@ -55,6 +56,35 @@ class Patches:
         return cls(name_of(source), channels, groups, Window(*sizes, *steps))
 
 
+class Sites(dict[Window, tuple[np.ndarray, np.ndarray]]):
+    """Where one input's patches are taken: the input cell under each kernel cell, and 0 where that is padding.
+
+    `spots` are (y, x) pairs from 0 to below 1.
+    """
+
+    def __init__(self, seed: int, spots: np.ndarray | None = None):
+        self._seed, self._spots = seed, spots
+
+    def __missing__(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        (height, width), taps = window.size, np.indices(window.kernel).reshape(2, -1, 1)
+        rows, columns = (
+            cell * stride - pad + tap * dilation
+            for cell, tap, stride, pad, dilation in zip(
+                self._output_cells(*window.output_size), taps, window.strides, window.pads, window.dilations
+            )
+        )
+        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        return self.setdefault(window, (rows * width + columns, inside.astype(np.float32)))
+
+    def _output_cells(self, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        count = min(_PATCHES_PER_INPUT, height * width)
+        cells = np.random.default_rng(self._seed).choice(height * width, count, replace=False)
+        if self._spots is not None:
+            near = (self._spots[: int(count * _SHARE_AT_SPOTS)] * (height, width)).astype(np.intp)
+            cells[: len(near)] = near @ (width, 1)
+        return np.divmod(np.sort(cells), width)
+
+
 class Moments:
     def __init__(self, patches: Patches):
         self._window = patches.window
@@ -64,8 +94,8 @@ class Moments:
         self._products = np.zeros((patches.groups, width, width), np.float32)
         self._waiting: list[np.ndarray] = []
 
-    def add(self, tensor: np.ndarray, seed: int) -> None:
-        cells, inside = _receptive_fields(self._window, seed)
+    def add(self, tensor: np.ndarray, sites: Sites) -> None:
+        cells, inside = sites[self._window]
         patches = tensor[0].reshape(tensor.shape[1], -1).take(cells, axis=1, mode="clip")
         if not inside.all():
             patches *= inside
@@ -86,20 +116,3 @@ class Moments:
             self._count += patches.shape[2]
             self._sum += patches.sum(axis=2)
             self._products += patches @ patches.transpose(0, 2, 1)
-
-
-@lru_cache(maxsize=64)
-def _receptive_fields(window: Window, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """For random output cells: the input cell under each kernel cell, and 0 where that is padding."""
-    (height, width), (out_height, out_width) = window.size, window.output_size
-    count = min(_PATCHES_PER_INPUT, out_height * out_width)
-    cells = np.sort(np.random.default_rng(seed).choice(out_height * out_width, count, replace=False))
-    taps = np.indices(window.kernel).reshape(2, -1, 1)
-    rows, columns = (
-        cell * stride - pad + tap * dilation
-        for cell, tap, stride, pad, dilation in zip(
-            np.divmod(cells, out_width), taps, window.strides, window.pads, window.dilations
-        )
-    )
-    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    return rows * width + columns, inside.astype(np.float32)

@@ -12,7 +12,7 @@ from edgedet.graph import GraphRunner, activations, name_of, producer
 from edgedet.quantize.activations import GATES
 from edgedet.quantize.distributions import Distributions, at, strong_cells
 from edgedet.quantize.layers import int8_nodes, is_layer
-from edgedet.quantize.moments import Moments, Patches
+from edgedet.quantize.moments import Moments, Patches, Sites
 from edgedet.quantize.spots import choose_spots
 
 _ITEMS_A_BATCH = 8
@@ -37,14 +37,16 @@ def collect_statistics(
     for seed, feed in enumerate(inputs):
         tensors = run(feed)
         scores, random = [tensors[name] for name in sorted(presence)], np.random.default_rng(seed)
+        spots = None if attends else choose_spots(scores, random)
         distributions.add(
             {name: _as_one_map(tensors[name]) for name in distributions.watched},
-            partial(strong_cells, random) if attends else at(choose_spots(scores, random)),
+            partial(strong_cells, random) if spots is None else at(spots),
         )
+        sites = Sites(seed, spots)
         for patches in read:
             batch = tensors[patches.tensor]
             for item in batch[:: -(-len(batch) // _ITEMS_A_BATCH)]:
-                moments[patches].add(item[None], seed)
+                moments[patches].add(item[None], sites)
         del tensors  # Or two inputs' worth would be held during the next run.
     return distributions, moments
 

@@ -5,9 +5,11 @@ import pytest
 import torch
 
 from edgedet import EdgedetError
+from edgedet.graph import GraphRunner
 from edgedet.quantize.budget import fallbacks
+from edgedet.quantize.distributions import Distributions
 from edgedet.quantize.layers import int8_nodes
-from edgedet.quantize.moments import Moments, Patches
+from edgedet.quantize.moments import Moments, Patches, Sites
 from edgedet.quantize.plan import Quantizer
 from edgedet.quantize.weights import round_layer
 from tests.graphs import Net
@@ -43,7 +45,7 @@ def test_a_very_wide_layer_is_rounded_in_parts():
     moments, weights = Moments(Patches.of(conv.producer())), net.weights(4, 6000, 1, 1)
     inputs = net.weights(6000, 20) @ net.weights(20, 100, gain=10) + 1
     for column in inputs.T:
-        moments.add(column.reshape(1, -1, 1, 1), seed=0)
+        moments.add(column.reshape(1, -1, 1, 1), Sites(0))
     mean, covariance = moments.mean_and_covariance()
     layer = round_layer(weights, np.zeros(4), mean, covariance, bits=7)
     exact, scales = weights[..., 0, 0], layer.scales[:, None]
@@ -59,7 +61,7 @@ def test_patches_are_those_of_torch_unfold():
     conv = net.conv(net.pixels, 3, 4, strides=(2, 1), pads=(2, 1, 2, 1), dilations=(2, 1))
     net.finish(conv)
     tensor, moments = net.weights(1, 3, 9, 14), Moments(Patches.of(conv.producer()))
-    moments.add(tensor, seed=0)
+    moments.add(tensor, Sites(0))
     patches = torch.nn.functional.unfold(torch.tensor(tensor), 3, (2, 1), (2, 1), (2, 1))[0].numpy()
     mean, covariance = moments.mean_and_covariance()
     assert np.allclose(mean[0], patches.mean(axis=1), atol=1e-6)
@@ -127,3 +129,41 @@ def test_fallbacks_start_with_the_fewest_layers_and_keep_the_floor():
     assert attempts[0] == ["fragile"] and {"fragile", "large", "other"} <= set(attempts[-1])
     limited = list(fallbacks(harm, cost, lambda layers: sum(cost[layer] for layer in layers) < 6))
     assert limited == [["fragile"], ["cheap", "fragile"]]
+
+
+def spiky(net, x):
+    """A map with heavy tails, as a detector's are."""
+    return net.Mul(net.Mul(x, x), net.Mul(x, x))
+
+
+def test_peaks_are_clipped_near_the_pixels_and_in_class_branches_but_not_between():
+    def high(stride, in_class_branch):
+        net = Net(8 * stride, 8 * stride)
+        peaks = spiky(net, net.conv(net.pixels, 3, 8, kernel=1, gain=1 / 64, strides=[stride] * 2))
+        model = net.finish(net.conv(peaks, 8, 4))
+        pixels = np.random.default_rng(0).normal(128, 30, (200, 1, 8, 8, 3)).clip(0, 255).astype(np.uint8)
+        feeds = ({"image": image.repeat(stride, 1).repeat(stride, 2)} for image in pixels)
+        logits = [model.graph.outputs[0].name] * in_class_branch
+        return Quantizer(model, feeds, logits=logits, presence=()).plan().grids[peaks.name].high
+
+    assert max(high(4, False), high(8, True)) < high(8, False)
+
+
+def test_a_max_pool_is_counted_by_what_it_picks():
+    net = Net()
+    pooled = net.MaxPool(net.stem(), kernel_shape=(5, 5), pads=[2] * 4)
+    model, seen = net.finish(pooled), Distributions([pooled])
+    tensors = GraphRunner(model, [*seen.watched, pooled.name])(net.feeds(1)[0])
+    seen.add(tensors, lambda planes, count: np.arange(planes[0].size))
+    values, counts = seen[pooled]
+    assert np.average(values, weights=counts) == pytest.approx(tensors[pooled.name].mean(), rel=0.01)
+
+
+def test_patches_are_taken_mostly_at_the_spots():
+    net = Net(40, 60)
+    conv = net.conv(net.pixels, 3, 4, kernel=1)
+    net.finish(conv)
+    tensor, moments = np.zeros((1, 3, 40, 60), np.float32), Moments(Patches.of(conv.producer()))
+    tensor[:, :, 10, 45] = 1
+    moments.add(tensor, Sites(0, np.tile([0.26, 0.76], (500, 1))))
+    assert 0.5 < moments.mean_and_covariance()[0].mean() < 0.7
