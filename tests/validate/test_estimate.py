@@ -1,8 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
-from edgedet import Detections
+from edgedet import Detections, EdgedetError
+from edgedet.data import Annotations
+from edgedet.validate import match_image, paired_drop
 from edgedet.validate.estimate import DropEstimator
 
 
@@ -43,3 +46,30 @@ def test_candidates_from_a_faulty_graph_do_not_excuse_its_fault():
     faulty = shifted(SCENES, 12)
     expected = DropEstimator(SCENES, SCENES)(faulty)
     assert 5 < expected.low < DropEstimator(SCENES, faulty)(faulty).points < expected.high
+
+
+def rescored(scenes, scores):
+    return [replace(found, scores=np.float32(scores)) for found in scenes]
+
+
+def test_the_estimate_is_the_coco_drop_on_labels_that_are_certain():
+    sure = rescored(SCENES, [1] * 6)
+    halved = [found[:3] for found in sure]
+    truth = [Annotations(found.boxes, found.class_ids) for found in sure]
+    measured = paired_drop(*(list(map(match_image, truth, side)) for side in (sure, halved)))
+    assert DropEstimator(sure, sure)(halved).points == pytest.approx(measured.points, abs=2)
+
+
+@pytest.mark.parametrize(("best", "is_loss"), [(0.9, True), (0.9995, False)])
+def test_middling_scores_count_only_where_the_best_do_not_saturate(best, is_loss):
+    scenes = rescored(SCENES, [best] * 3 + [0.6] * 3)
+    estimate = DropEstimator(scenes, scenes)
+    assert (estimate([found[:3] for found in scenes]).points > 5) == is_loss
+    assert estimate([found[3:] for found in scenes]).low > 20
+    assert estimate(shifted(scenes, 12)).low > 10
+
+
+def test_images_with_nothing_on_them_are_refused():
+    empty = [found[:0] for found in SCENES]
+    with pytest.raises(EdgedetError, match="finds nothing"):
+        DropEstimator(empty, empty)
