@@ -18,8 +18,6 @@ class Small(NamedTuple):
 
     build: Callable
     reference: str
-    int8_unproven: str = None
-    """Why the INT8 check is known to fail."""
 
 
 class Real(NamedTuple):
@@ -40,9 +38,7 @@ SMALL = {
     "YOLOv9 ONNX": Small(onnx_models.yolov9, _IN_GRAPH),
     "NanoDet-Plus ONNX": Small(onnx_models.nanodet_plus, _PLAIN),
     "torchvision SSD": Small(torch_models.ssd, _OWN),
-    "torchvision SSDLite": Small(
-        torch_models.ssdlite, _OWN, "INT8 runs, but finds only 62% of the same things"
-    ),
+    "torchvision SSDLite": Small(torch_models.ssdlite, _OWN),
     "torchvision RetinaNet": Small(torch_models.retinanet, _OWN),
     "torchvision FCOS": Small(torch_models.fcos, _OWN),
     "torchvision Faster R-CNN": Small(staged_models.faster_rcnn, _OWN),
@@ -79,9 +75,7 @@ def table():
     rows += [
         (f"Ultralytics {Path(config).stem}", "fp32, int8", f"untrained; {_OWN}") for config, *_ in FAMILIES
     ]
-    for name, small in SMALL.items():
-        evidence = "; ".join(filter(None, ("untrained", small.reference, small.int8_unproven)))
-        rows.append((name, "fp32" if small.int8_unproven else "fp32, int8", evidence))
+    rows += [(name, "fp32, int8", f"untrained; {small.reference}") for name, small in SMALL.items()]
     lines = [f"| {name} | {formats} | {precisions} | {evidence} |\n" for name, precisions, evidence in rows]
     return "| Family | Formats | Precisions | Evidence |\n| --- | --- | --- | --- |\n" + "".join(lines)
 

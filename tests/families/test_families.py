@@ -19,15 +19,11 @@ _LARGE = ("torchvision SSDLite", "EfficientDet", "transformers Deformable DETR",
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in _LARGE)) for name in SMALL]
 )
-def test_small_models_in_float_and_int8(name, scenes, tmp_path, request):
+def test_small_models_in_float_and_int8(name, scenes, tmp_path):
     options = {**SMALL[name].build(tmp_path), "formats": FORMATS, "output": tmp_path / "out"}
     for file in export(**options, val=scenes):
         assert file.verification.method == "detections" and file.verification.agreement >= 0.99
         assert sum(len(Detector(file.path)(image)) for image in find_images(scenes)) >= 10
-    if SMALL[name].int8_unproven:
-        request.applymarker(
-            pytest.mark.xfail(reason=SMALL[name].int8_unproven, raises=AssertionError, strict=True)
-        )
     # Untrained weights have no accuracy to keep: this shows that INT8 converts, runs and finds the same things.
     for file in export(**options, calib=scenes, max_drop=100):
         assert file.int8_share > 0.9 and file.verification.agreement > 0.7

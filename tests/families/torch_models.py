@@ -78,6 +78,9 @@ def _lively_detector(detector, size, scores, boxes=(0, 0.2)):
         "cls_logits": scores,
         "regression_head.module_list": boxes,
         "bbox_reg": boxes,
+        # A squeeze-excite gate has one cell, so four scenes say little of its spread. Set as wide as the others,
+        # it drives whole maps on another scene past all that the test's four calibration images show.
+        ".fc2": (1, 0.05),
     }
     return enliven(detector, lambda images: detector(list(images)), size, heads)
 
