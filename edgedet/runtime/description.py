@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Mapping, Sequence
@@ -28,6 +29,7 @@ MAP_ROLES = (
 _REQUIRED = ("labels", "fit", "color", "mean", "std")
 _OPTIONAL = ("decoder", "size", "layout", "pad_value", "conf", "iou", "nms", "max_detections")
 _MAX_TEXT_MB = 4
+_NOT_TEXT = re.compile(r"true|false|[-+]?[\d.]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Description:
             raise ValueError("labels must be a list of class names")
         if not isinstance(keys.get("nms", True), bool):
             raise ValueError("nms must be true or false")
+        _refuse_quoted("description", keys)
         size = keys.get("size", 1)
         height, width = (size, size) if isinstance(size, int) else size
         preprocess = Preprocess(height, width, **given("fit", "pad_value"))
@@ -94,6 +97,20 @@ class Description:
             return map_outputs(self.decoder, name)
         except (LookupError, TypeError, AttributeError) as error:
             raise wrong_description(f"its decoder is malformed: {error!r}") from error
+
+
+def _refuse_quoted(key: str, value: Any) -> None:
+    """The text "false" would count as true. Labels and outputs may have any name."""
+    if key in ("labels", "output") or (key in MAP_ROLES and not isinstance(value, Mapping)):
+        return
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            _refuse_quoted(name, item)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            _refuse_quoted(key, item)
+    elif isinstance(value, str) and _NOT_TEXT.fullmatch(value.strip()):
+        raise ValueError(f"{key} holds the text {value!r}; write it without quotes")
 
 
 def map_outputs(parameters: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:

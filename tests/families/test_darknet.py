@@ -60,6 +60,8 @@ def test_version_1_matches_a_plain_network(tmp_path):
         ("filters=8", "filters=800000000", "ends before the last layer"),
         ("layers=-3", "layers=99", "does not come before it"),
         ("size=3", "size=three", "needs a number"),
+        ("size=3", 'size="3"', "needs a number"),
+        ("size=3", "Size=3", "Write it in lower case"),
     ],
 )
 def test_a_wrong_cfg_is_explained(old, new, message, tmp_path):

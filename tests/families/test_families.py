@@ -73,6 +73,7 @@ def test_requests_that_would_need_a_guess(tmp_path):
         ({"description": None}, "Pass a description"),
         ({"description": {key: keys[key] for key in keys if key != "color"}}, "lacks color"),
         ({"description": {**keys, "colour": "rgb"}}, "'colour' is none of the keys"),
+        ({"description": {**keys, "decoder": {**keys["decoder"], "peaks": "false"}}}, "without quotes"),
         ({"description": {**keys, "labels": ["one"]}}, "does not fit 1 labels"),
         (
             {"description": {**keys, "decoder": {"kind": "decoded", "boxes": "absent"}}},

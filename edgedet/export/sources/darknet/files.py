@@ -51,6 +51,8 @@ def read_sections(path: Path) -> list[Section]:
         if text.startswith("[") and text.endswith("]"):
             sections.append(Section(text[1:-1], where))
         elif equals and sections:
+            if key != key.lower():
+                raise ModelError(f"{where}: Darknet ignores '{key}'. Write it in lower case, or remove it.")
             sections[-1].options.setdefault(key, value)
         elif text:
             raise ModelError(
