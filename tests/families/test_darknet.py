@@ -57,7 +57,7 @@ def test_version_1_matches_a_plain_network(tmp_path):
         ("[upsample]", "[lstm]", r"line \d+: \[lstm\] is not a layer"),
         ("classes=3", "classes=4", "needs filters=18"),
         ("filters=8", "filters=8\nxnor=1", "sets 'xnor'"),
-        ("filters=8", "filters=800000000", "ends before the last layer"),
+        ("filters=8", "filters=800000", "ends before the last layer"),
         ("layers=-3", "layers=99", "does not come before it"),
         ("size=3", "size=three", "needs a number"),
         ("size=3", 'size="3"', "needs a number"),
