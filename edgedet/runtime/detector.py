@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgedet.errors import InputError
+from edgedet.runtime.decoded import Decoded
 from edgedet.runtime.detections import Detections
 from edgedet.runtime.engines.refusal import CPU
 from edgedet.runtime.images import ImageLike, load_image
@@ -65,7 +66,7 @@ class Detector:
 
     def __call__(
         self,
-        image: ImageLike,
+        image: ImageLike | Decoded,
         conf: Confidence | None = None,
         *,
         iou: float | None = None,
@@ -101,7 +102,7 @@ class Detector:
             soft_nms=soft_nms,
         )
 
-        def detect(view: ImageLike) -> Detections:
+        def detect(view: ImageLike | Decoded) -> Detections:
             pixels, placement = self.preprocess(view, color)
             return self.postprocess(self.infer(pixels), placement, selection, boxes)
 
@@ -110,6 +111,7 @@ class Detector:
             return detect(image)
         if boxes is not None:
             raise InputError("Given boxes already say where to look. Pass boxes or tile, not both.")
+        image = image.pixels() if isinstance(image, Decoded) else image
         color = "bgr" if is_bgr(image, color) else "rgb"
         return tiling.detect(load_image(image), detect, selection)[:max_detections]
 
@@ -158,8 +160,11 @@ class Detector:
         self.check(conf=conf, **options)
         return Stream(self, source, live, reconnect, input_options or {}, {"conf": conf, **options})
 
-    def preprocess(self, image: ImageLike, color: str = "rgb") -> tuple[np.ndarray, Placement]:
-        pixels, placement = prepare(image, self.manifest.preprocess, color)
+    def preprocess(self, image: ImageLike | Decoded, color: str = "rgb") -> tuple[np.ndarray, Placement]:
+        settings = self.manifest.preprocess
+        pixels, placement = (
+            image.prepare(settings) if isinstance(image, Decoded) else prepare(image, settings, color)
+        )
         if scaling := self.manifest.normalization:
             pixels = self.manifest.stages[0].inputs[0].quantize(scaling.apply(pixels), scaling.truncate)
         return pixels, placement

@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping, Union
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from edgedet.errors import InputError
 from edgedet.runtime.addresses import Address
 from edgedet.runtime.detections import Detections
-from edgedet.runtime.images import ImageLike, load_image
+from edgedet.runtime.images import ImageLike
 from edgedet.runtime.live import Feed, Newest
 from edgedet.runtime.parallel import STOP_SECONDS, ordered_map, owned
 from edgedet.runtime.preprocess import is_bgr
@@ -34,8 +34,7 @@ class FrameResult:
     """One frame and what was found in it."""
 
     detections: Detections
-    image: np.ndarray = field(repr=False)
-    """Upright, and RGB unless the caller supplied it in another order."""
+    _pixels: Callable[[], np.ndarray] = field(repr=False)
     color: str
     index: int
     """The frame's number in its source, from 0. A dropped frame leaves a gap."""
@@ -43,6 +42,11 @@ class FrameResult:
     """Seconds into a recording. For any other source, the Unix time at which the frame arrived."""
     arrived: float
     """By `time.monotonic`."""
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        """Upright, at full size, and RGB unless the caller supplied it in another order. Made on first use."""
+        return self._pixels()
 
     @property
     def age(self) -> float:
@@ -135,15 +139,14 @@ class Stream(Iterator[FrameResult]):
 
 
 def _detect(detect: Callable[..., Detections], options: Mapping[str, Any], frame: Frame) -> FrameResult:
-    image = frame.load()
-    found = detect(image, color=frame.color, **options)
-    return FrameResult(found, image, frame.color, frame.index, frame.time, frame.arrived)
+    found = detect(frame.content, color=frame.color, **options)
+    return FrameResult(found, frame.pixels, frame.color, frame.index, frame.time, frame.arrived)
 
 
 def _numbered(images: Iterable[ImageLike], color: str) -> Iterator[Frame]:
     for index, image in enumerate(images):
         order = "bgr" if is_bgr(image, color) else "rgb"
-        yield Frame(index, time.time(), time.monotonic(), partial(load_image, image), order)
+        yield Frame(index, time.time(), time.monotonic(), image, order)
 
 
 def _at_own_pace(frames: Iterable[Frame], stopped: threading.Event) -> Iterator[Frame]:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, Callable, Generator, Iterator, Mapping
+from typing import Any, Generator, Iterator, Mapping
 
 import numpy as np
 
 from edgedet.errors import InputError
 from edgedet.extras import require
 from edgedet.runtime.addresses import VIDEO_SUFFIXES, Address
-from edgedet.runtime.images import MAX_PIXELS
+from edgedet.runtime.decoded import Decoded, display_matrix
+from edgedet.runtime.images import MAX_PIXELS, ImageLike, load_image
 
 __all__ = ["VIDEO_SUFFIXES", "Frame", "Video", "sample_frames"]
 
@@ -23,7 +22,6 @@ TIMEOUT_SECONDS = 10.0
 _RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
 _USUAL_RATE = 25.0
 _SHORTFALL_SECONDS = 0.5
-_converters = threading.local()
 
 
 @dataclass(frozen=True)
@@ -31,9 +29,12 @@ class Frame:
     index: int
     time: float
     arrived: float
-    load: Callable[[], np.ndarray]
-    """Makes the upright array, which a frame that is dropped never pays for."""
+    content: Decoded | ImageLike
+    """Not yet converted: a frame that is dropped never pays for that."""
     color: str = "rgb"
+
+    def pixels(self) -> np.ndarray:
+        return self.content.pixels() if isinstance(self.content, Decoded) else load_image(self.content)
 
 
 class Video:
@@ -102,8 +103,8 @@ class Video:
 
     def frame(self, picture: Any, index: int, seconds: float, arrived: float) -> Frame:
         if self._matrix is None:
-            self._matrix = _display_matrix(picture)
-        return Frame(index, seconds, arrived, partial(_upright_rgb, picture, self._matrix))
+            self._matrix = display_matrix(picture)
+        return Frame(index, seconds, arrived, Decoded(picture, self._matrix))
 
     def recording(self, threads: int = 0) -> Generator[Frame, None, None]:
         """Every frame, timed from the first. Damage is reported after all that could be read."""
@@ -159,30 +160,4 @@ def sample_frames(path: Path, limit: int) -> Iterator[np.ndarray]:
     except video.av.FFmpegError as error:
         raise video.unreadable(video.cause(error)) from None
     wanted = set(np.linspace(0, count - 1, min(limit, count)).round().tolist())
-    return (frame.load() for frame in Video(video.address).recording() if frame.index in wanted)
-
-
-def _display_matrix(picture: Any) -> np.ndarray:
-    """The 2x2 signs that take a stored pixel's (x, y) to its place on a screen: a phone's turn, or its mirror."""
-    note = picture.side_data.get("DISPLAYMATRIX")
-    if note is None:
-        return np.eye(2, dtype=int)
-    matrix = np.frombuffer(bytes(note), np.int32).reshape(3, 3)[:2, :2]
-    return np.sign(matrix) * (np.abs(matrix) == np.abs(matrix).max(axis=1, keepdims=True))
-
-
-def _upright_rgb(picture: Any, matrix: np.ndarray) -> np.ndarray:
-    if not hasattr(_converters, "own"):
-        # A picture's own converter would be set up anew for every frame.
-        _converters.own = require("av.video.reformatter", "video").VideoReformatter()
-    stored = _converters.own.reformat(picture, format="rgb24").to_ndarray()
-    if (matrix == np.eye(2)).all():
-        # Kept, FFmpeg's aligned buffers fragment the heap, which costs more time than this copy.
-        return stored.copy()
-    across, down = (int(sign) or 1 for sign in np.sign(matrix.sum(axis=0)))
-    view = (stored if matrix[0, 0] else stored.swapaxes(0, 1))[::down, ::across]
-    # Plane by plane: NumPy is slow on an inner axis of 3.
-    upright = np.empty(view.shape, np.uint8)
-    for channel in range(3):
-        upright[..., channel] = view[..., channel]
-    return upright
+    return (frame.pixels() for frame in Video(video.address).recording() if frame.index in wanted)

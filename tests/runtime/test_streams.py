@@ -23,6 +23,7 @@ from edgedet import Detector, EdgedetError
 from edgedet.demo.scenes import draw_scene
 from edgedet.runtime import video
 from edgedet.runtime.addresses import Address
+from edgedet.runtime.boxes import box_iou
 from edgedet.runtime.live import Newest
 from edgedet.runtime.masks import Masks
 from edgedet.runtime.video_writer import VideoWriter
@@ -100,6 +101,22 @@ def test_a_mirrored_video_is_mirrored_after_its_turn(detector, tmp_path, turn):
     (plain,) = detector.stream(write_video(tmp_path / "plain.mp4", 1, turn=turn))
     (mirrored,) = detector.stream(write_video(tmp_path / "mirrored.mp4", 1, turn=turn, mirror=True))
     assert np.array_equal(mirrored.image, plain.image[:, ::-1])
+
+
+@pytest.mark.parametrize("size", [(540, 960), (720, 1280), (702, 1110)])
+@pytest.mark.parametrize("turn", [0, 90])
+def test_a_large_frame_scaled_by_ffmpeg_gives_the_same_boxes(detector, tmp_path, size, turn):
+    scene = draw_scene(1, size).image
+    with av.open(str(tmp_path / "large.mp4"), "w") as container:
+        stream = container.add_stream("h264", rate=30, options={"crf": "10"})
+        stored = np.rot90(scene, -turn // 90).copy()
+        stream.height, stream.width = stored.shape[:2]
+        stream.set_display_rotation(turn)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(stored)), *stream.encode(None)])
+    (result,) = detector.stream(tmp_path / "large.mp4", 0.5)
+    found, expected = result.detections, detector(result.image, 0.5)
+    assert result.image.shape == scene.shape and sorted(found.labels) == sorted(expected.labels) != []
+    assert box_iou(found.boxes, expected.boxes).max(axis=1).min() > 0.9
 
 
 def test_a_file_cut_short_gives_its_frames_and_then_an_error(detector, clip, tmp_path):
