@@ -25,7 +25,8 @@ MIN_SCORE = 0.03
 # Over all images. With fewer, the luck of the draw moves the estimate by a tenth of a point.
 _ALL_DRAWS = 6000
 _MIN_DRAWS, _MAX_DRAWS = 8, 200
-_SAME_OBJECT, _SAME_BOX = 0.45, 0.98
+_SAME_OBJECT, _TWIN, _SAME_BOX = 0.45, 0.8, 0.98
+_MAX_JOINT_CHANCE = 0.9
 # How far a true side lies from the detected one on average, as a share of the box, by the chance that it is real.
 _CHANCES, _SPREADS = (0, 0.9, 1), (0.17, 0.05, 0.01)
 # A score that also rates its box seldom passes 0.95. One that saturates was trained with the background weighed
@@ -88,10 +89,19 @@ def _likely(found: Detections) -> Detections:
     return found[found.scores >= MIN_SCORE]
 
 
+def _chances(found: Detections, overstatement: float) -> np.ndarray:
+    """Of being a real object. A head without NMS may split one object's score over twins: the best takes it all."""
+    own = found.scores / (found.scores + overstatement * np.maximum(1 - found.scores, 0))
+    twins = (box_iou(found.boxes, found.boxes) > _TWIN) & (found.class_ids[:, None] == found.class_ids)
+    np.fill_diagonal(twins, True)
+    best = (twins * own).argmax(axis=1) if len(found) else found.class_ids
+    return np.minimum(np.bincount(best, own, len(found)), np.maximum(own, _MAX_JOINT_CHANCE))
+
+
 def _draw_labels(
     found: Detections, candidates: Detections, overstatement: float, draws: int, random: np.random.Generator
 ) -> list[Annotations]:
-    chances = found.scores / (found.scores + overstatement * np.maximum(1 - found.scores, 0))
+    chances = _chances(found, overstatement)
     boxes = np.repeat(found.boxes[None], draws, axis=0)
     for index, (box, class_id) in enumerate(zip(found.boxes, found.class_ids)):
         rivals = candidates[candidates.class_ids == class_id]

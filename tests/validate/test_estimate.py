@@ -69,6 +69,12 @@ def test_middling_scores_count_only_where_the_best_do_not_saturate(best, is_loss
     assert estimate(shifted(scenes, 12)).low > 10
 
 
+def test_a_score_that_moves_between_twins_is_no_loss():
+    whole, half = rescored(SCENES, [0.8] * 6), rescored(SCENES, [0.4] * 6)
+    split = list(map(joined, half, shifted(half, 1)))
+    assert DropEstimator(split, split)(whole).points < 1
+
+
 def test_images_with_nothing_on_them_are_refused():
     empty = [found[:0] for found in SCENES]
     with pytest.raises(EdgedetError, match="finds nothing"):
