@@ -66,6 +66,5 @@ def _exported(files: Files, precision: str) -> Sequence[Path]:
     paths = [folder / f"{_NAME}-{precision}{SUFFIXES[format]}" for format in FORMATS]
     if not all(path.exists() for path in paths):
         calib = ASSETS / "data" / "coco128" if precision == "int8" else None
-        # With no budget, this measures the first plan: no layer goes back to float.
-        export(_MODEL, size=_SIZE, calib=calib, max_drop=100, output=folder, force=True)
+        export(_MODEL, size=_SIZE, calib=calib, output=folder, force=True)
     return paths
