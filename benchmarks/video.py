@@ -20,24 +20,31 @@ _WARM_FRAMES = 10
 def tables(files: Files) -> Iterator[str]:
     rows = []
     for format in FORMATS:
-        ours = [sys.executable, "-m", "edgedet", "detect", files.ours("yolov8n", format), _VIDEO]
-        peer = [
-            Path(files.peer_python).with_name("yolo"),
-            "predict",
-            "task=detect",
-            "save=False",
-            "device=cpu",
+        ours = [
+            [
+                sys.executable,
+                "-m",
+                "edgedet",
+                "detect",
+                files.ours("yolov8n", format, variant=variant),
+                _VIDEO,
+            ]
+            for variant in ("", "384x640")
         ]
-        peer += [f"model={files.peer('yolov8n', format)}", f"source={_VIDEO}"]
-        runs = [[_rates(ours, " frame "), _rates(peer, "(frame ")] for _ in range(_ROUNDS)]
-        our_rates, peer_rates = (map(max, zip(*side)) for side in zip(*runs))
+        peer = [Path(files.peer_python).with_name("yolo"), "predict", "task=detect", "device=cpu"]
+        peer += ["save=False", f"model={files.peer('yolov8n', format)}", f"source={_VIDEO}"]
+        runs = [
+            [*(_rates(each, " frame ") for each in ours), _rates(peer, "(frame ")] for _ in range(_ROUNDS)
+        ]
+        square, wide, peer_rates = (list(map(max, zip(*side))) for side in zip(*runs))
         rows.append([format])
-        for our_rate, peer_rate in zip(our_rates, peer_rates):
+        for our_rate, peer_rate in zip(square, peer_rates):
             ratio = our_rate / peer_rate
             speedup = f"{ratio:.2f}x" if format == "openvino" else at_least(ratio, 2)
             rows[-1] += [f"{our_rate:.0f}", f"{peer_rate:.0f}", speedup]
+        rows[-1].append(f"{wide[0]:.0f}")
     running = ["edgedet, once running", "Ultralytics", "Speed-up"]
-    headers = ["Format", *running, "edgedet, whole command", *running[1:]]
+    headers = ["Format", *running, "edgedet, whole command", *running[1:], "edgedet with --frame 1920x1080"]
     yield table("Frames a second on people.mp4, YOLOv8n INT8 at 640x640", headers, rows)
 
 
