@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from edgedet.data import Dataset, Sample, dataset_images, load_dataset
-from edgedet.runtime.video import VIDEO_SUFFIXES, sample_frames
+from edgedet.runtime.addresses import VIDEO_SUFFIXES
+from edgedet.runtime.video import sample_frames
 
 T = TypeVar("T")
 

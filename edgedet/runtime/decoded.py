@@ -11,6 +11,7 @@ import numpy as np
 from edgedet.extras import require
 from edgedet.runtime.manifest import Preprocess
 from edgedet.runtime.preprocess import Placement, place, prepare
+from edgedet.runtime.pyav import one_thread
 
 # Frames that shrink by more than this are scaled before they are converted.
 _SHRINK_FROM = 2
@@ -67,9 +68,5 @@ def display_matrix(picture: Any) -> np.ndarray:
 def _reformat(job: str, picture: Any, **target: Any) -> Any:
     """Each thread keeps a converter for each job, since a change of job sets it up anew."""
     if not hasattr(_converters, job):
-        av = require("av", "video")
-        # From version 17, each converter would start threads of its own on cores that are all busy.
-        threads = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
-        setattr(_converters, job, (av.video.reformatter.VideoReformatter(), threads))
-    converter, threads = getattr(_converters, job)
-    return converter.reformat(picture, **target, **threads)
+        setattr(_converters, job, require("av.video.reformatter", "video").VideoReformatter())
+    return getattr(_converters, job).reformat(picture, **target, **one_thread())

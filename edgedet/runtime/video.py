@@ -11,11 +11,10 @@ import numpy as np
 
 from edgedet.errors import InputError
 from edgedet.extras import require
-from edgedet.runtime.addresses import VIDEO_SUFFIXES, Address
+from edgedet.runtime.addresses import Address
 from edgedet.runtime.decoded import Decoded, display_matrix
 from edgedet.runtime.images import MAX_PIXELS, ImageLike, load_image
-
-__all__ = ["VIDEO_SUFFIXES", "Frame", "Video", "sample_frames"]
+from edgedet.runtime.pyav import open_for_reading
 
 TIMEOUT_SECONDS = 10.0
 # TCP loses no packets. Sound is left out, so that it cannot hide that the picture has stopped.
@@ -44,12 +43,11 @@ class Video:
         self.av, self.address = require("av", "video"), address
         defaults = _RTSP_OPTIONS if address.kind.startswith("rtsp") else {}
         try:
-            self.container = self.av.open(
+            self.container = open_for_reading(
                 address.target,
                 format="v4l2" if address.kind == "camera" else None,
                 container_options={**defaults, **{key: str(value) for key, value in (options or {}).items()}},
                 timeout=None if address.kind == "file" else TIMEOUT_SECONDS,
-                metadata_errors="ignore",
             )
         except self.av.FFmpegError as error:
             # Not chained: FFmpeg's error holds the whole URL.

@@ -12,6 +12,7 @@ import numpy as np
 from edgedet.errors import InputError
 from edgedet.extras import require
 from edgedet.files import whole_file
+from edgedet.runtime.pyav import open_for_reading
 
 _MARK = "Annotated by edgedet"
 _TICKS = Fraction(1, 90_000)
@@ -95,7 +96,7 @@ def require_replaceable(path: Path) -> None:
 def _is_ours(path: Path) -> bool:
     av = require("av", "video")
     try:
-        with av.open(str(path.absolute()), metadata_errors="ignore") as container:
+        with open_for_reading(str(path.absolute())) as container:
             return bool(container.metadata.get("comment") == _MARK)
     except av.FFmpegError:
         return False

@@ -87,6 +87,13 @@ def test_other_containers(detector, tmp_path, name, codec):
     assert results[0].time == 0 and (np.diff([result.time for result in results]) > 0).all()
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(detector, clip, tmp_path):
+    content = clip.read_bytes()
+    assert b"VideoHandler" in content
+    (tmp_path / "a.mp4").write_bytes(content.replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    assert len(list(detector.stream(tmp_path / "a.mp4"))) == 40
+
+
 @pytest.mark.parametrize("turn", [90, 180, -90])
 def test_a_phones_video_is_turned_as_opencv_turns_it(detector, tmp_path, turn):
     path = write_video(tmp_path / "phone.mov", 2, turn=turn)
