@@ -24,7 +24,8 @@ PAGES = [
 ]
 # Each of these has tests of its own, which bring the server, the camera or the other library.
 NEEDS_MORE = re.compile(
-    r'--on |on="ssh|rtsp://|CAMERA_URL|--input-option|picam2|VideoCapture|mediapipe|edgedet serve|supervision|class Tiny'
+    r'--on |on="ssh|rtsp://|CAMERA_URL|--input-option|picam2|VideoCapture|mediapipe'
+    r"|edgedet serve|supervision|class Tiny"
 )
 NEEDS_WEIGHTS = re.compile(r"edgedet export|import (export|plan)|-seg-|Segmenter|_openvino_model")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from functools import partial
 from pathlib import Path
+from typing import Dict
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -103,7 +104,7 @@ def _open_routes() -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/health")
-    async def health() -> dict[str, str]:
+    async def health() -> Dict[str, str]:  # noqa: UP006 FastAPI evaluates it, on Python 3.8 too.
         """Answers at once, however full the queue is."""
         return {"status": "ok"}
 

@@ -6,6 +6,7 @@ import asyncio
 import io
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from time import monotonic
 from typing import Callable
 
@@ -29,9 +30,13 @@ class Intake:
         self.images = self.held_bytes = 0
         self._limits, self._workers = limits, workers
         self._executor = ThreadPoolExecutor(workers, "edgedet")
-        # Twice the workers, so that none idles while the loop hands over its next image.
-        self._turns = asyncio.Semaphore(2 * workers)
         self._seconds_an_image = 0.0
+
+    @cached_property
+    def _turns(self) -> asyncio.Semaphore:
+        """Made on the server's loop: before Python 3.10, it belongs to the loop of the moment."""
+        # Twice the workers, so that none idles while the loop hands over its next image.
+        return asyncio.Semaphore(2 * self._workers)
 
     async def process(self, request: Request, work: Callable[[bytes], bytes]) -> bytes:
         """Receive the body, and give it to `work` on a worker's thread."""
