@@ -69,7 +69,7 @@ def _nms_row(files: Files, model: str) -> list[object]:
     for candidates in images:
         calls = (
             partial(nms, *candidates[:3], iou=0.7),
-            partial(batched_nms, *map(torch.from_numpy, candidates), 0.7),
+            partial(batched_nms, *map(torch.from_numpy, candidates[:3]), 0.7),
         )
         seconds.append([min(timeit.repeat(call, number=1, repeat=3)) for call in calls])
         differing += set(calls[0]().tolist()) != _torchvision_choice(candidates)
@@ -87,7 +87,7 @@ def _nms_row(files: Files, model: str) -> list[object]:
 
 def _torchvision_choice(candidates: Candidates) -> set[int]:
     """Class by class. The batched form, which is timed, shifts each class's boxes and so rounds their overlaps."""
-    boxes, scores, class_ids = map(torch.from_numpy, candidates)
+    boxes, scores, class_ids = map(torch.from_numpy, candidates[:3])
     by_class = (torch.where(class_ids == class_id)[0] for class_id in class_ids.unique())
     return {
         index for rows in by_class for index in rows[torchvision_nms(boxes[rows], scores[rows], 0.7)].tolist()

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from edgedet.cli.export_options import sides
 from edgedet.cli.output import json_option, printable
 from edgedet.cli.placement import accelerator_option
+from edgedet.cli.tiling import tile_options
 from edgedet.errors import InputError
 
 
@@ -32,13 +32,7 @@ def _settings(context: click.Context, option: click.Parameter, pairs: tuple[str,
 @click.option("--agnostic", is_flag=True, help="Let a box suppress boxes of other classes too.")
 @click.option("--soft-nms", is_flag=True, help="Lower the scores of overlapped boxes, for crowds.")
 @click.option("--max-detections", type=int, help="In one frame.  [default: the file's, usually 300]")
-@click.option(
-    "--tile", is_flag=True, help="Also look at overlapping tiles, for small objects in large frames."
-)
-@click.option(
-    "--tile-size", callback=sides, metavar="640|HxW", help="Implies --tile.  [default: the model's input]"
-)
-@click.option("--tile-overlap", type=float, help="A share of the side; implies --tile.  [default: 0.2]")
+@tile_options
 @click.option("--threads", type=int, help="Cores to use.  [default: all]")
 @click.option(
     "--save",
@@ -77,8 +71,6 @@ def _settings(context: click.Context, option: click.Parameter, pairs: tuple[str,
 def command(
     file: str,
     sources: tuple[str, ...],
-    tile_size: tuple[int, int] | None,
-    tile_overlap: float | None,
     threads: int | None,
     save: Path | None,
     output: Path | None,
@@ -92,8 +84,6 @@ def command(
     **options: Any,
 ) -> None:
     """Find objects in images, folders, globs, videos, a camera (0, /dev/video0) or a URL (rtsp://...)."""
-    import numpy as np
-
     from edgedet.cli.detect_run import Run
     from edgedet.cli.detect_sources import annotated_paths, find_sources
     from edgedet.runtime import Detector
@@ -104,9 +94,7 @@ def command(
         raise InputError("The model's file comes first, then the sources: edgedet detect FILE SOURCE...")
     if masks and not (as_json or output):
         raise InputError("--masks says how to write masks. Pass --json or --output as well.")
-    options["tile"] = tile_size or options["tile"] or tile_overlap is not None
-    if tile_overlap is not None:
-        options["tile_overlap"] = tile_overlap
+    options["masks"] = bool(masks or save)
     found = find_sources(sources)
     annotated = annotated_paths(found, save) if save else {}
     records = RecordFile(output, masks=bool(masks), replace=force) if output else None
@@ -114,8 +102,8 @@ def command(
     if accelerator or detector.engine.accelerator != "cpu":
         click.echo(printable(f"Running on {detector.engine.accelerator}"), err=True)
     detector.check(**options)
-    if masks:
-        detector(np.zeros((1, 1, 3), np.uint8)).to_dict(masks)  # Refuses a model without them.
+    if masks and not detector.has_masks:
+        raise InputError("This model predicts no masks. Export a segmentation model, or leave --masks out.")
 
     patience = math.inf if reconnect is None else reconnect
     streaming = {"live": live, "reconnect": patience, "input_options": input_options}

@@ -20,7 +20,6 @@ from edgedet.progress import Progress
 from edgedet.runtime import Detections, Detector
 from edgedet.runtime.decoders import Candidates
 from edgedet.runtime.preprocess import prepare
-from edgedet.runtime.selection import Selection
 from edgedet.validate import Drop, ImageMatches, agreement, match_image, paired_drop
 from edgedet.validate.estimate import MIN_SCORE, DropEstimator
 
@@ -115,7 +114,7 @@ class Verifier:
 
         name = (detector.path.parent if self._source.later else detector.path).name
         paths = self._progress(self._images.check, f"Verifying {name}", len(self._reference))
-        results = [_boxes_only(detector, path, self._conf) for path in paths]
+        results = [detector(path, self._conf, masks=False) for path in paths]
         if exact:
             shared = agreement(self._reference, results, conf=conf, **_EXACT)
             worse = min(shared.found, shared.confirmed)
@@ -169,16 +168,6 @@ class Verifier:
             match_image(self._classes.annotations(sample.annotations), self._classes.detections(found))
             for sample, found in zip(self._images.labels.samples, results)
         ]
-
-
-def _boxes_only(detector: Detector, path: Path, conf: float) -> Detections:
-    """At a score this low, masks would take far longer than all the rest."""
-    pixels, placement = detector.preprocess(path)
-    found = detector.network.decode(detector.infer(pixels), conf)
-    rows = Selection.resolve(detector.manifest, conf=conf).choose(found)
-    return Detections(
-        placement.to_frame(found.boxes[rows]), found.scores[rows], found.class_ids[rows], detector.labels
-    )
 
 
 def _joined(*remarks: str) -> str:

@@ -28,7 +28,7 @@ class Detections:
     class_names: tuple[str, ...] = field(repr=False)
     """Every label of the model, by class id."""
     masks: Masks | None = None
-    """None unless the model predicts masks."""
+    """None if the model predicts no masks, or the call wanted none."""
 
     @property
     def labels(self) -> list[str]:
@@ -56,7 +56,7 @@ class Detections:
                 raise InputError(f"Masks are written as {' or '.join(MASK_FORMS)}, not as {masks!r}.")
             if self.masks is None:
                 raise InputError(
-                    "This model predicts no masks. Export a segmentation model, or ask for none."
+                    "These detections have no masks. Export a segmentation model, or ask for none."
                 )
             for row, mask in zip(rows, self.masks.to_rle() if masks == "rle" else self.masks.to_polygons()):
                 row["mask"] = mask

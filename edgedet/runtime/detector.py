@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generator, Iterable, Mapping
 
@@ -64,6 +65,10 @@ class Detector:
     def labels(self) -> tuple[str, ...]:
         return self.manifest.labels
 
+    @cached_property
+    def has_masks(self) -> bool:
+        return self(np.zeros((1, 1, 3), np.uint8)).masks is not None
+
     def __call__(
         self,
         image: ImageLike | Decoded,
@@ -74,6 +79,7 @@ class Detector:
         agnostic: bool = False,
         max_detections: int | None = None,
         soft_nms: bool = False,
+        masks: bool = True,
         tile: Tile = None,
         tile_overlap: float = OVERLAP,
         boxes: ArrayLike | None = None,
@@ -87,6 +93,7 @@ class Detector:
             classes: Report only these labels or ids.
             agnostic: Let a box suppress boxes of other classes too.
             soft_nms: Lower the scores of overlapped boxes in place of suppressing them.
+            masks: False saves the time of a model's masks where only its boxes are wanted.
             tile: Also look at tiles of the frame: True for the model's input size, a side, or (height, width).
             tile_overlap: The least share of a tile's side that it has in common with its neighbour.
             boxes: For a two-stage model, the regions to look at in place of its own proposals: xyxy in the frame.
@@ -100,6 +107,7 @@ class Detector:
             agnostic=agnostic,
             max_detections=max_detections,
             soft_nms=soft_nms,
+            masks=masks,
         )
 
         def detect(view: ImageLike | Decoded) -> Detections:
@@ -191,5 +199,5 @@ class Detector:
             scores,
             candidates.class_ids[chosen],
             self.labels,
-            candidates.paint(chosen, placement) if candidates.paint else None,
+            candidates.paint(chosen, placement) if candidates.paint and selection.masks else None,
         )

@@ -28,6 +28,7 @@ class Selection:
     agnostic: bool
     max_detections: int
     soft: bool = False
+    masks: bool = True
 
     @classmethod
     def resolve(
@@ -40,6 +41,7 @@ class Selection:
         agnostic: bool = False,
         max_detections: int | None = None,
         soft_nms: bool = False,
+        masks: bool = True,
     ) -> Selection:
         """Check a call's options and fill in the file's defaults."""
         defaults, labels = manifest.thresholds, manifest.labels
@@ -61,7 +63,7 @@ class Selection:
         iou = defaults.iou if iou is None else _fraction("iou", iou)
         if agnostic and iou is None and not soft_nms:
             raise InputError("This file's head runs no NMS. Pass iou as well to suppress across classes.")
-        return cls(min_scores, iou, agnostic, max_detections or defaults.max_detections, soft_nms)
+        return cls(min_scores, iou, agnostic, max_detections or defaults.max_detections, soft_nms, masks)
 
     @property
     def lowest_score(self) -> float:

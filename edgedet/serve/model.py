@@ -7,8 +7,6 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from threading import Lock
 
-import numpy as np
-
 from edgedet.runtime import Detector
 from edgedet.runtime.images import read_header
 from edgedet.serve.forms import image_in
@@ -35,7 +33,7 @@ class ServedModel:
             input_height=manifest.preprocess.height,
             input_width=manifest.preprocess.width,
             labels=list(manifest.labels),
-            masks=detector(np.zeros((32, 32, 3), np.uint8)).masks is not None,
+            masks=detector.has_masks,
             thresholds=asdict(manifest.thresholds),
             limits=asdict(limits),
         )
@@ -45,7 +43,7 @@ class ServedModel:
         height, width, is_jpeg = read_header(image, _FORMATS, self._limits.max_pixels)
         # A small file can unpack to hundreds of megabytes, and only a JPEG is decoded at reduced size.
         # Masks are of the full size in any case.
-        is_costly = height * width > _LARGE_PIXELS and (self.info.masks or not is_jpeg)
+        is_costly = height * width > _LARGE_PIXELS and (bool(options.masks) or not is_jpeg)
         with self._large_image if is_costly else nullcontext():
             found = self._pool(
                 image,
@@ -54,6 +52,7 @@ class ServedModel:
                 classes=self._classes(options.classes),
                 agnostic=options.agnostic,
                 max_detections=options.max_detections,
+                masks=bool(options.masks),
             )
         return json.dumps({**found.to_dict(options.masks), "width": width, "height": height}).encode()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generator, Iterable, Protocol, Sequence
 
@@ -28,7 +28,6 @@ class Calls:
     tile: Tile = None
     tile_overlap: float = OVERLAP
     masks: bool = False
-    """Whether to keep them."""
 
 
 class Predictor(Protocol):
@@ -56,8 +55,14 @@ class LocalPredictor:
 
     def __call__(self, frame: np.ndarray) -> Detections:
         calls = self._calls
-        found = self._pool(frame, SCORE_FLOOR, iou=self.iou, tile=calls.tile, tile_overlap=calls.tile_overlap)
-        return found if calls.masks else replace(found, masks=None)
+        return self._pool(
+            frame,
+            SCORE_FLOOR,
+            iou=self.iou,
+            masks=calls.masks,
+            tile=calls.tile,
+            tile_overlap=calls.tile_overlap,
+        )
 
 
 def predict(

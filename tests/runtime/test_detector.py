@@ -58,6 +58,15 @@ def test_class_filter_and_per_class_thresholds(detector):
     assert detector(BUSY.image, max_detections=1).to_dict() == everything[0].to_dict()
 
 
+@pytest.mark.parametrize("tile", [None, (64, 96)])
+def test_a_call_without_masks_gives_the_same_boxes(detector, mask_folder, tile):
+    segmenter, frame = Detector(mask_folder), draw_scene(1).image[:120, :160]
+    assert segmenter.has_masks and not detector.has_masks
+    whole, bare = (segmenter(frame, masks=masks, tile=tile) for masks in (True, False))
+    assert len(whole.masks) > 0 and bare.masks is None
+    assert bare.to_dict() == whole.to_dict()
+
+
 def test_agnostic_nms_suppresses_across_classes(detector):
     def worst_overlap(**options):
         found = detector(BUSY.image, conf=0, iou=0.2, **options)
