@@ -31,7 +31,7 @@ def tables(files: Files) -> Iterator[str]:
             ]
             for variant in ("", "384x640")
         ]
-        peer = [Path(files.peer_python).with_name("yolo"), "predict", "task=detect", "device=cpu"]
+        peer = [Path(sys.executable).with_name("yolo"), "predict", "task=detect", "device=cpu"]
         peer += ["save=False", f"model={files.peer('yolov8n', format)}", f"source={_VIDEO}"]
         runs = [
             [*(_rates(each, " frame ") for each in ours), _rates(peer, "(frame ")] for _ in range(_ROUNDS)
