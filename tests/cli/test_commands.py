@@ -10,7 +10,7 @@ from PIL import Image
 from edgedet import Detector
 from edgedet.cli import main
 from edgedet.demo import SIGNS_MODEL
-from edgedet.demo.scenes import draw_scene
+from edgedet.demo.scenes import draw_scene, write_dataset
 
 
 def edgedet(*arguments):
@@ -50,6 +50,17 @@ def test_export_prints_a_table_and_the_next_command(tmp_path):
         "other",
     ]
     assert "uint8 [1, 128, 320, 3]" in edgedet("inspect", path).stdout
+
+
+@pytest.mark.parametrize(("int8_ms", "speedup", "warned"), [(20, "0.5x", True), (5, "2.0x", False)])
+def test_export_says_when_int8_loses_to_float(int8_ms, speedup, warned, tmp_path, monkeypatch):
+    times = {"fp32": 10, "int8": int8_ms}
+    monkeypatch.setattr(
+        "edgedet.export.batch.latency_ms", lambda detector, **_: times[detector.manifest.precision]
+    )
+    options = ["--format=onnx", "--size=96x160", "--max-drop=100", "-o", tmp_path]
+    result = edgedet("export", SIGNS_MODEL, "--calib", write_dataset(tmp_path / "calib", range(3)), *options)
+    assert speedup in result.stdout and ("INT8 is not faster than fp32" in result.stdout) == warned
 
 
 def test_detect_prints_one_json_object_an_image_and_saves_each(signs_files, photos, tmp_path):

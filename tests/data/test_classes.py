@@ -7,7 +7,8 @@ from edgedet import Detections
 from edgedet.data import Annotations, Dataset, Sample, load_dataset, match_classes
 from edgedet.data.classes import match_models
 from edgedet.errors import InputError
-from tests.data.layouts import gtsdb
+from edgedet.validate.accuracy import measure_accuracy
+from tests.data.layouts import CAT, DOG, coco, coco_content, gtsdb
 
 
 def dataset_of(*names, empty=()):
@@ -33,6 +34,26 @@ def test_names_match_whatever_their_ids_case_or_spelling():
         "airplane": "aeroplane",
         "stop sign": "Stop_Sign",
     }
+
+
+@pytest.mark.parametrize(("slots", "class_ids"), [(80, [0, 11, 79]), (91, [1, 13, 90])])
+def test_models_with_and_without_cocos_gaps_both_score_one(slots, class_ids, tmp_path):
+    names, boxes = {1: "person", 13: "stop sign", 90: "toothbrush"}, np.float32([CAT, DOG, (70, 5, 95, 45)])
+    content = coco_content()
+    content["categories"] = [{"id": key, "name": name} for key, name in names.items()]
+    # The first annotation has the id 0, and none has `iscrowd`.
+    content["annotations"] = [
+        {"id": number, "image_id": 7, "category_id": key, "bbox": [left, top, right - left, bottom - top]}
+        for number, (key, (left, top, right, bottom)) in enumerate(zip(names, boxes.tolist()))
+    ]
+    dataset, labels = load_dataset(coco(tmp_path, content)), np.full(slots, "N/A", object)
+    labels[class_ids] = list(names.values())
+    match = match_classes(dataset, tuple(labels))
+    found = match.detections(Detections(boxes, np.ones(3), np.array(class_ids), tuple(labels)))
+    accuracy = measure_accuracy(
+        [match.annotations(dataset.samples[0].annotations)], [found], dataset.names, 0.25
+    )
+    assert [scored.ap for scored in accuracy.classes] == pytest.approx([1, 1, 1])
 
 
 def test_an_exact_name_wins():

@@ -129,6 +129,12 @@ def test_without_images_an_int8_device_gets_float_and_a_note(tmp_path):
     assert file.precision == "fp32" and "--calib" in file.notes[0]
 
 
+def test_an_int8_input_which_mediapipe_cannot_feed_is_refused(tmp_path):
+    (tmp_path / "app.toml").write_text('inherits = "android-cpu"\nengines.litert.input_type = "int8"')
+    with pytest.raises(EdgedetError, match=r"input_type.*uint8"):
+        export(SIGNS_MODEL, device=tmp_path / "app.toml", outputs="decoded", output=tmp_path)
+
+
 def test_a_users_profile_is_enforced_and_names_the_models_node(tmp_path):
     (tmp_path / "bell.toml").write_text(
         'inherits = "rpi4"\nengines.litert.forbidden_operators = ["MAX_POOL_2D"]'

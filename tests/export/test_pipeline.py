@@ -3,11 +3,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
+from PIL import Image
 
 from edgedet import Detector, EdgedetError
 from edgedet.demo import SIGNS_MODEL
 from edgedet.demo.scenes import draw_scene, write_dataset
-from edgedet.export import ExportError, export, pipeline
+from edgedet.export import ExportError, export, int8, pipeline
 from edgedet.export.image_sets import choose_images
 from edgedet.export.sources import Request, load_source
 from edgedet.graph import add_node, constant, set_constant
@@ -42,16 +43,26 @@ def test_the_smallest_input_that_holds_a_frame(frame, size):
     assert Request(frame=frame[::-1]).input_size((640, 640), 32) == size
 
 
-def test_the_cut_does_not_depend_on_names(tmp_path):
-    def rename(graph):
-        for index, node in enumerate(graph):
-            node.name = f"n{index * 7919 % 1009}"
-            for number, value in enumerate(node.outputs):
-                value.name = f"{node.name}.{number}"
+def rename(graph):
+    for index, node in enumerate(graph):
+        node.name = f"n{index * 7919 % 1009}"
+        for number, value in enumerate(node.outputs):
+            value.name = f"{node.name}.{number}"
 
+
+def test_the_cut_does_not_depend_on_names(tmp_path):
     (file,) = export(changed_model(tmp_path, rename)[0], formats="onnx", output=tmp_path)
     scene = draw_scene(3)
     assert sorted(Detector(file.path)(scene.image, conf=0.5).class_ids) == sorted(scene.class_ids)
+
+
+def test_what_is_quantized_does_not_depend_on_names(signs_files, tmp_path):
+    def operators(path):
+        return sorted(node.op_type for node in onnx.load(path).graph.node)
+
+    model, calib = changed_model(tmp_path, rename)[0], write_dataset(tmp_path / "calib", range(6))
+    (file,) = export(model, formats="onnx", calib=calib, max_drop=100, output=tmp_path)
+    assert operators(file.path) == operators(signs_files["onnx", "int8"])
 
 
 def swap_channels(source):
@@ -144,6 +155,35 @@ def test_no_image_both_calibrates_and_judges(signs_calib, signs_dataset, tmp_pat
         assert not set(images.calibration) & set(images.check)
 
 
+def test_pictures_of_any_mode_calibrate_on_the_pixels_that_detection_sees(tmp_path, monkeypatch):
+    modes = ["RGB", "L", "RGBA", "P", "CMYK", "LA", "RGB"]
+    (tmp_path / "photos").mkdir()
+    for seed, mode in enumerate(modes):
+        Image.fromarray(draw_scene(seed, (333, 517)).image).convert(mode).save(
+            tmp_path / f"photos/{seed}.tif"
+        )
+    calibrated, detected, quantizer = [], [], int8.Quantizer
+
+    def recording_quantizer(model, feeds, **options):
+        calibrated.extend(feeds)
+        return quantizer(model, calibrated, **options)
+
+    monkeypatch.setattr(int8, "Quantizer", recording_quantizer)
+    options = {"formats": "onnx", "size": (96, 160), "max_drop": 100, "output": tmp_path}
+    (file,) = export(SIGNS_MODEL, calib=tmp_path / "photos", **options)
+    detector = Detector(file.path)
+    run = detector.engine.run
+    monkeypatch.setattr(
+        detector.engine, "run", lambda feed: detected.append(feed["image"].copy()) or run(feed)
+    )
+    for path in choose_images(tmp_path / "photos", None, tmp_path).calibration:
+        with Image.open(path) as picture:
+            drawn = detector(picture, conf=0).draw(picture)
+        assert (drawn.mode, drawn.size) == ("RGB", (517, 333))
+    assert np.shape(detected) == (5, 1, 96, 160, 3)
+    assert np.array_equal([feed["image"] for feed in calibrated], detected)
+
+
 def test_calibrating_on_a_video(tmp_path):
     with av.open(tmp_path / "drive.mp4", "w") as container:
         stream = container.add_stream("mpeg4", rate=5, width=640, height=360, bit_rate=8_000_000)
@@ -191,6 +231,16 @@ def test_an_unknown_operator_stops_the_export_before_calibration(signs_calib, tm
             progress=lambda items, description, total=None: steps.append(description) or items,
         )
     assert steps == ["Loading changed.onnx"] and not list((tmp_path / "out").iterdir())
+
+
+def test_a_gpu_gets_no_float16_file_that_would_overflow(tmp_path):
+    def amplify(graph):
+        stem = convolutions(graph)[0]
+        set_constant(stem, 2, constant(stem, 2) + np.float32(1e5))
+
+    with pytest.raises(EdgedetError, match=r"float16.*fp32"):
+        export(changed_model(tmp_path, amplify)[0], device="jetson-nano", output=tmp_path / "out")
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_bad_requests(signs_files, signs_calib, tmp_path):

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from PIL import Image
@@ -121,6 +122,21 @@ def test_thresholds_built_into_an_onnx_file_become_the_defaults(scenes, tmp_path
     (file,) = export(exported, formats="onnx", val=scenes, output=tmp_path)
     thresholds = Detector(file.path).manifest.thresholds
     assert (thresholds.conf, thresholds.iou, file.verification.method) == (0.3, 0.45, "detections")
+
+
+def test_the_graph_ends_before_the_distributions_become_boxes(tmp_path):
+    checkpoint = lively_checkpoint(tmp_path / "model.pt", "yolov8n.yaml", 3)
+    (file,) = export(checkpoint, formats="onnx", size=SIZE, output=tmp_path)
+    graph = onnx.load(file.path).graph
+    assert "Softmax" not in {node.op_type for node in graph.node}
+    channels = [output.type.tensor_type.shape.dim[-1].dim_value for output in graph.output]
+    assert sorted(channels) == [3] * 3 + [4 * 16] * 3
+
+
+def test_a_size_must_fit_the_models_own_stride(tmp_path):
+    torch.save({"model": DetectionModel("yolov8n-p6.yaml", nc=1, verbose=False)}, tmp_path / "p6.pt")
+    with pytest.raises(EdgedetError, match=r"stride, 64\. Use 576 or 640"):
+        export(tmp_path / "p6.pt", size=608, output=tmp_path)
 
 
 def test_a_checkpoint_saved_after_fusing(scenes, tmp_path):

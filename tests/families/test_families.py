@@ -2,6 +2,7 @@
 
 import re
 
+import onnx
 import pytest
 
 from edgedet import Detector, EdgedetError
@@ -44,6 +45,14 @@ def test_real_weights_find_labelled_objects_and_keep_the_budget(name, assets, tm
     assert validate(floats[0].path, photos).to_dict()["results"][0]["map50"] > 0.3
     assert all(file.verification.drop.points <= 1 and file.int8_share >= 0.8 for file in integers)
     assert outside_xnnpack(integers[1].path) == []
+
+
+def test_a_model_with_its_own_nms_becomes_a_static_graph_without_it(tmp_path):
+    (file,) = export(**torch_models.ssd(tmp_path), formats="onnx", output=tmp_path)
+    graph = onnx.load(file.path).graph
+    assert not {node.op_type for node in graph.node} & {"NonMaxSuppression", "NonZero", "TopK", "If", "Loop"}
+    for tensor in (*graph.input, *graph.output):
+        assert min(side.dim_value for side in tensor.type.tensor_type.shape.dim) > 0
 
 
 def test_the_support_table_is_current():

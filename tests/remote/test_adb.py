@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from edgedet.cli import main
+from edgedet.devices import all_profiles
 from edgedet.errors import InputError
 from edgedet.validate import DeviceError, benchmark, validate, write_report
 from edgedet.validate.remote import android_output
@@ -90,6 +91,15 @@ def test_a_gpu_that_runs_nothing_is_an_error(phone, tflite, tmp_path, monkeypatc
     with pytest.raises(InputError, match="accelerator 'gpu'"):
         benchmark(tflite, accelerator="gpu", **phone)
     assert not list((tmp_path / "tmp").iterdir())
+
+
+def test_nnapi_runs_only_on_request(phone, tflite, tmp_path):
+    program = phone["benchmark_model"]
+    program.write_text(program.read_text().replace("exec", 'echo "$@" > "$PHONE/flags"\nexec', 1))
+    benchmark(tflite, **phone)
+    flags = (tmp_path / "flags").read_text()
+    assert "--use_xnnpack=true" in flags and "nnapi" not in flags
+    assert "nnapi" not in {engine.accelerator for profile in all_profiles() for engine in profile.engines}
 
 
 def test_whole_delegation_and_a_log_without_timings():

@@ -44,6 +44,20 @@ def test_threads_share_a_detector_and_results_stay_as_returned(signs_files, form
     assert first.to_dict() == as_returned != serial[1]
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_int8_scores_keep_their_resolution(signs_files, format):
+    def best_scores(precision):
+        detector = Detector(signs_files[format, precision])
+        return np.concatenate([detector(scene.image, conf=0.001, iou=1).scores[:20] for scene in SCENES])
+
+    scores = best_scores("int8")
+    assert scores.min() >= 0 and scores.max() <= 1 and len(set(scores)) > 20
+    assert (
+        np.abs(np.quantile(scores, [0.5, 0.7, 0.9]) - np.quantile(best_scores("fp32"), [0.5, 0.7, 0.9])).max()
+        < 0.05
+    )
+
+
 def test_class_filter_and_per_class_thresholds(detector):
     everything = detector(BUSY.image)
     label, class_id = everything.labels[0], int(everything.class_ids[0])

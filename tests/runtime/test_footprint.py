@@ -73,6 +73,46 @@ except edgedet.EdgedetError as error:
     assert "'onnx' extra" in run(code, signs_files["onnx", "int8"])
 
 
+@pytest.mark.parametrize(
+    ("module", "importer", "extra"),
+    [
+        ("onnxruntime", "edgedet.Detector(sys.argv[2])", "onnx"),
+        ("ultralytics", "import edgedet.export.sources.ultralytics_checkpoint", "ultralytics"),
+    ],
+)
+def test_a_missing_package_is_never_installed(signs_files, module, importer, extra):
+    code = f"""
+import sys, edgedet
+def refuse(event, arguments):
+    if event in ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn") and "install" in str(arguments[:2]):
+        print(arguments[:2], flush=True)
+        raise OSError(event)
+sys.addaudithook(refuse)
+sys.modules[sys.argv[1]] = None
+try:
+    {importer}
+except edgedet.EdgedetError as error:
+    print(str(error).rpartition(": ")[2])
+"""
+    assert run(code, module, signs_files["onnx", "int8"]) == f"pip install 'edgedet[{extra}]'"
+
+
+def test_a_vendors_build_of_an_engine_is_accepted_under_its_own_name(signs_files):
+    code = """
+import sys
+from importlib import metadata
+find = metadata.Distribution.from_name
+def from_name(name):
+    if name == "onnxruntime":
+        raise metadata.PackageNotFoundError(name)
+    return find("onnxruntime" if name == "onnxruntime-gpu" else name)
+metadata.Distribution.from_name = staticmethod(from_name)
+import edgedet
+print(edgedet.Detector(sys.argv[1]).engine.name)
+"""
+    assert run(code, signs_files["onnx", "int8"]) == "ONNX Runtime"
+
+
 def test_export_and_detect_use_no_network_no_torch_and_no_home_folder(tmp_path, signs_calib):
     code = """
 import sys

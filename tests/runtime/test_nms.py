@@ -1,3 +1,5 @@
+import itertools
+import time
 import tracemalloc
 
 import numpy as np
@@ -60,6 +62,16 @@ def test_a_suppressed_box_suppresses_nothing():
     left = np.arange(301, dtype=np.float32)[:, None] * 2
     chain = np.hstack([left, 0 * left, left + 10, 0 * left + 10])
     assert nms(chain, -left[:, 0], iou=0.5).tolist() == list(range(0, 301, 2))
+
+
+def test_a_slow_machine_keeps_the_same_boxes(monkeypatch):
+    boxes, scores, class_ids = clustered(np.random.default_rng(0), 8400, 40, 80)
+    hours = itertools.count(step=3600)
+    with monkeypatch.context() as patch:
+        for clock in ("time", "monotonic", "perf_counter", "process_time"):
+            patch.setattr(time, clock, lambda: next(hours))
+        kept = nms(boxes, scores, class_ids, iou=0.7)
+    assert kept.tolist() == torchvision_choice(boxes, scores, class_ids, 0.7)
 
 
 def test_no_boxes():

@@ -125,6 +125,13 @@ def test_gates_have_their_own_exit_status(gate, status, run, int8, signs_dataset
     assert "mAP50-95" in done.stdout
 
 
+def test_a_file_that_detects_nothing_scores_zero_and_fails_its_gate(int8, signs_dataset, monkeypatch):
+    detect = Detector.__call__
+    monkeypatch.setattr(Detector, "__call__", lambda *given, **options: detect(*given, **options)[:0])
+    validation = validate(int8, signs_dataset, min_map=0.1)
+    assert validation.results[0].accuracy.map == 0 and not validation.passed
+
+
 def test_a_file_with_shifted_labels_fails_and_shows_where(fp32, signs_dataset, tmp_path):
     import onnx
 
