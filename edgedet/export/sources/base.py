@@ -120,7 +120,11 @@ class Request:
         if not self.frame:
             return size
         fitted = place(*self.frame, Preprocess(*size))
-        return math.ceil(fitted.height / stride) * stride, math.ceil(fitted.width / stride) * stride
+        return round_up(fitted.height, stride), round_up(fitted.width, stride)
+
+
+def round_up(side: int, stride: int) -> int:
+    return math.ceil(side / stride) * stride
 
 
 def size_variant(size: Size, trained: Size | None) -> tuple[str, ...]:

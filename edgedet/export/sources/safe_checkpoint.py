@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Any, Callable
+from zipfile import is_zipfile
 
 from edgedet.errors import ModelError
 from edgedet.extras import require
@@ -31,7 +32,8 @@ def read_checkpoint(path: Path, trust: bool) -> Any:
     try:
         if trust:
             return torch.load(path, map_location="cpu", weights_only=False)
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        # torch cannot list the names in its format from before 1.6, but reads a plain state dict from it.
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zipfile(path) else []
         stand_ins = [(type("StandIn", (StandIn,), {"pickled_name": name}), name) for name in names]
         with torch.serialization.safe_globals(stand_ins):
             return torch.load(path, map_location="cpu", weights_only=True)

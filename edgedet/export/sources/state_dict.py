@@ -25,9 +25,13 @@ def read_state_dict(name: str, path: Path | None, trust: bool) -> dict[str, Any]
         raise ModelError(f"'{path}' holds no state dict. Save one with torch.save(model.state_dict(), path).")
     # effdet's training wrapper stores its anchors beside the model.
     state = {key: tensor for key, tensor in saved.items() if not key.endswith("anchors.boxes")}
+    return _unwrapped(state)
+
+
+def _unwrapped(state: dict[str, Any]) -> dict[str, Any]:
     for prefix in _WRAPPERS:
-        if all(key.startswith(prefix) for key in state):
-            state = {key.removeprefix(prefix): tensor for key, tensor in state.items()}
+        if state and all(key.startswith(prefix) for key in state):
+            return _unwrapped({key.removeprefix(prefix): tensor for key, tensor in state.items()})
     return state
 
 

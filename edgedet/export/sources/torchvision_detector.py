@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgedet.errors import InputError, ModelError
-from edgedet.export.sources.base import Request, Size, Source, size_variant
+from edgedet.export.sources.base import Request, Size, Source, round_up, size_variant
 from edgedet.export.sources.capture import capture, frozen_copy, torch
 from edgedet.export.sources.head import Pixels, head_source, numbered_labels
 from edgedet.export.sources.plain import with_masks
@@ -27,6 +27,7 @@ detection = torchvision.models.detection
 _BUILDERS = ("ssd", "retinanet", "fcos", "fasterrcnn", "maskrcnn")
 # Their released weights were trained so, which a state dict does not record.
 _TRAINED_WITHOUT_EPSILON = ("retinanet_resnet50_fpn", "fasterrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn")
+_SSDLITE_TAIL = "backbone.features.1.0.3.0.weight"
 
 
 class _RawMaps(torch.nn.Module):  # type: ignore[name-defined]
@@ -62,8 +63,12 @@ def from_name(name: str, request: Request) -> Source:
         classes = class_count(name, state, "roi_heads.box_predictor.cls_score")
     else:
         classes = class_count(name, state, "head.classification_head", "head.regression_head")
-    builder = torchvision.models.get_model_builder(name)
-    detector = fill(name, builder(weights=None, weights_backbone=None, num_classes=classes), state)
+    detector = torchvision.models.get_model(name, weights=None, weights_backbone=None, num_classes=classes)
+    if name.startswith("ssdlite") and len(state.get(_SSDLITE_TAIL, ())) > len(
+        detector.get_parameter(_SSDLITE_TAIL)
+    ):
+        _widen_tail(detector, classes)
+    fill(name, detector, state)
     assert request.weights is not None
     for released in torchvision.models.get_model_weights(name):
         if released.url.endswith(f"/{request.weights.name}"):
@@ -72,6 +77,16 @@ def from_name(name: str, request: Request) -> Source:
                     layer.eps = 1e-30
             return from_module(detector, request, name, released.meta["categories"])
     return from_module(detector, request, name)
+
+
+def _widen_tail(ssdlite: Any, classes: int) -> None:
+    """As the builder does when it starts from ImageNet's weights, which it would download."""
+    norm = partial(torch.nn.BatchNorm2d, eps=0.001)
+    network = torchvision.models.mobilenet_v3_large(norm_layer=norm)
+    ssdlite.backbone = detection.ssdlite._mobilenet_extractor(network, 0, norm)
+    widths = detection._utils.retrieve_out_channels(ssdlite.backbone, ssdlite.transform.fixed_size)
+    anchors = ssdlite.anchor_generator.num_anchors_per_location()
+    ssdlite.head = detection.ssdlite.SSDLiteHead(widths, anchors, classes, norm)
 
 
 def from_module(module: Any, request: Request, name: str, labels: list[str] | None = None) -> Source:
@@ -128,7 +143,7 @@ def _sizes(transform: Any, request: Request) -> tuple[Size, Size]:
         trained = transform.fixed_size[1], transform.fixed_size[0]
         return request.fixed_size(trained, "An SSD"), trained
     stride = transform.size_divisible
-    height, width = (-(-side // stride) * stride for side in (transform.min_size[-1], transform.max_size))
+    height, width = (round_up(side, stride) for side in (transform.min_size[-1], transform.max_size))
     return request.input_size((height, width), stride), (height, width)
 
 

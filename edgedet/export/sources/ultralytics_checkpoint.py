@@ -11,7 +11,7 @@ import numpy as np
 
 from edgedet.errors import InputError, ModelError
 from edgedet.export.passes.transposed_to_conv import transposed_to_conv
-from edgedet.export.sources.base import Request, Source, size_variant
+from edgedet.export.sources.base import Request, Source, round_up, size_variant
 from edgedet.export.sources.distance_head import distance_head, head_name, head_thresholds
 from edgedet.export.sources.head import Pixels, head_source
 from edgedet.export.sources.plain import final_rows, with_masks
@@ -113,8 +113,7 @@ def _read_network(path: Path, trust: bool) -> tuple[Any, tuple[int, int]]:
         if hasattr(module, "forward_fuse") and not any(hasattr(module, part) for part in ("bn", "conv1")):
             module.forward = module.forward_fuse
     side = int(np.max((checkpoint.get("train_args") or {}).get("imgsz") or _DEFAULT_SIZE))
-    stride = int(network.stride.max())
-    side = -(-side // stride) * stride  # Training rounds the size up in the same way.
+    side = round_up(side, int(network.stride.max()))  # Training rounds the size up in the same way.
     return runnable(network), (side, side)
 
 

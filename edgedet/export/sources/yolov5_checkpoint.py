@@ -10,7 +10,7 @@ import numpy as np
 from edgedet.errors import ModelError
 from edgedet.export.sources import plain
 from edgedet.export.sources.anchor_head import THRESHOLDS, anchor_head
-from edgedet.export.sources.base import Request, Source, size_variant
+from edgedet.export.sources.base import Request, Source, round_up, size_variant
 from edgedet.export.sources.capture import capture, torch
 from edgedet.export.sources.head import Pixels, head_source, numbered_labels
 from edgedet.export.sources.safe_checkpoint import pickled_network, read_checkpoint, revive, runnable
@@ -28,9 +28,7 @@ def load(path: Path, request: Request) -> Source:
     if not hasattr(head, "anchors") or hasattr(head, "proto") or hasattr(head, "ia"):
         raise ModelError(f"'{path}' has no YOLOv5 detection head. Pass its repository's ONNX export instead.")
     strides = [int(stride) for stride in head.stride]
-    side = -(-int(options.get("imgsz") or _DEFAULT_SIZES.get(max(strides), 640)) // max(strides)) * max(
-        strides
-    )
+    side = round_up(int(options.get("imgsz") or _DEFAULT_SIZES.get(max(strides), 640)), max(strides))
     size = request.input_size((side, side), max(strides))
     anchors = [sizes.double().numpy() * stride for sizes, stride in zip(head.anchors, strides)]
     raw_maps = RawMaps(network).eval()
