@@ -13,7 +13,6 @@ from tests.families import torch_models, transformer_models
 
 
 def _two_stage(kind, box_head, **more):
-    torch.manual_seed(0)
     detector = kind(
         torch_models.pyramid(),
         min_size=64,
@@ -44,11 +43,13 @@ def enlivened(detector):
 
 
 def faster_rcnn(folder):
+    torch.manual_seed(0)
     return _two_stage(detection.FasterRCNN, TwoMLPHead(32 * 3 * 3, 32))
 
 
 def mask_rcnn(folder):
     """With the convolutional box head of torchvision's second version."""
+    torch.manual_seed(0)
     return _two_stage(
         detection.MaskRCNN,
         FastRCNNConvFCHead((32, 3, 3), [16], [32], nn.BatchNorm2d),

@@ -106,6 +106,14 @@ def test_exporting_again_replaces_the_folder_and_keeps_what_the_user_put_there(m
     assert list(tmp_path.iterdir()) == [file.path]
 
 
+def test_large_boxes_stay_on_the_first_of_two_maps_with_one_stride(scenes, tmp_path):
+    detector = staged_models.faster_rcnn(None)["model"]
+    detector.backbone.register_forward_hook(lambda module, inputs, maps: {**maps, "1": -maps["0"]})
+    detector.roi_heads.box_roi_pool.scales = None  # Kept from its earlier calls.
+    (file,) = export(detector, formats="onnx", val=scenes, output=tmp_path)
+    assert file.verification.method == "detections"
+
+
 def test_wrong_masks_fail_the_export(model, scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "edgedet.runtime.decoders.regions.whole_map", lambda field: lambda *span: field.T[span]

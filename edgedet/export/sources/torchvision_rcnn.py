@@ -72,8 +72,8 @@ def region_source(detector: Any, size: Size, **described: Any) -> Source:
             for index, key in enumerate(features)
             if key in pooler.featmap_names
         }
-        outputs.update(read)
         pooling[stage] = {"stage": stage, **_pooling(pooler, read, size)}
+        outputs.update({name: read[name] for name in pooling[stage]["features"]})
         pooled = torch.zeros(batches[kind], *pooler.output_size, detector.backbone.out_channels)
         later[stage] = _later_stage(kind, heads, pooled)
 
@@ -105,9 +105,11 @@ def _pooling(pooler: Any, features: dict[str, Any], size: Size) -> dict[str, Any
             "edgedet pools regions only into squares, with a fixed sampling_ratio. Set one, such as 2."
         )
     strides = [2 ** round(math.log2(size[0] / shape_of(value)[2])) for value in features.values()]
+    # torchvision has a level for each doubling of the stride, so it never reads MobileNet's second map.
+    levels = (strides[-1] // strides[0]).bit_length()
     return {
-        "features": list(features),
-        "strides": strides,
+        "features": list(features)[:levels],
+        "strides": strides[:levels],
         "samples": pooler.sampling_ratio,
         "first_side": pooler.canonical_scale * strides[0] / 2**pooler.canonical_level,
     }
