@@ -9,6 +9,7 @@ from typing import Callable, Sequence
 
 import numpy as np
 
+from edgedet.errors import InputError
 from edgedet.export.candidate import Candidate, latency_ms
 from edgedet.export.decoding import with_decoding
 from edgedet.export.image_sets import ImageSets, spread
@@ -48,10 +49,12 @@ class Batch:
                 Candidate(source, recipe, self.decoded, file_stem(name, written.variant, recipe), scratch)
                 for recipe in recipes
             ]
-            for candidate in [] if force else candidates:
-                check_replaceable(
-                    [output / path.name for path in candidate.paths], source.manifest.origin["options"]
-                )
+            for candidate in candidates:
+                targets = [output / path.name for path in candidate.paths]
+                if targets[0].is_dir() and not source.later:
+                    raise InputError(f"'{targets[0]}' is a folder. Move it, or pass another -o or --name.")
+                if not force:
+                    check_replaceable(targets, source.manifest.origin["options"])
             # Float first: it is quick, and an operator that a format lacks stops the export before calibration.
             timer = partial(latency_ms, image=samples[0], prompted=source.prompted)
             by_format = {candidate.recipe.format: candidate for candidate in candidates}

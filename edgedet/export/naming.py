@@ -50,7 +50,7 @@ def check_replaceable(paths: Sequence[Path], options: Mapping[str, Any]) -> None
         raise InputError(
             f"'{path}' exists and is no edgedet export. Pass --force to replace it, or another -o."
         )
-    changed = [name for name in {**earlier, **options} if earlier.get(name) != options.get(name)]
+    changed = [name for name in earlier if earlier[name] != options.get(name)]
     if changed:
         raise InputError(
             f"'{path}' was made with other options ({', '.join(changed)}). Pass --force to replace it, or another -o."

@@ -26,7 +26,7 @@ from edgedet.export.sources import Request, Source, load_source, model_name
 from edgedet.export.sources.head import numbered_labels
 from edgedet.export.verification import Verifier
 from edgedet.progress import Progress, silent
-from edgedet.runtime.description import Description
+from edgedet.runtime.description import Description, class_names
 
 PathLike = str | os.PathLike[str]
 _UNNAMED_CLASSES = "The model does not name its classes, so they are numbered. To name them, pass --labels."
@@ -46,7 +46,7 @@ def export(
     size: int | tuple[int, int] | None = None,
     frame: tuple[int, int] | None = None,
     head: str | None = None,
-    labels: Sequence[str] | None = None,
+    labels: Sequence[str] | Mapping[int, str] | None = None,
     calib: PathLike | None = None,
     val: PathLike | None = None,
     class_map: ClassMap | None = None,
@@ -75,6 +75,8 @@ def export(
     in_int8 = [recipe for recipe in recipes if recipe.precision == "int8"]
     keep_float = listed(keep_float) or []
     output = Path(output).expanduser()
+    if output.is_file():
+        raise InputError(f"-o names the folder for the files, but '{output}' is a file. Pass a folder.")
     calib, val, weights = (Path(path).expanduser() if path else None for path in (calib, val, weights))
     _check_options((in_int8 or recipes)[0].precision, outputs, max_drop, keep_float)
     for option, share in {"--min-int8-share": min_int8_share, "--min-mask-iou": min_mask_iou}.items():
@@ -84,7 +86,7 @@ def export(
     request = Request(
         size, frame and frame[::-1], head, trust, family, weights, _read_description(description)
     )
-    name = base_name(model, weights, name)
+    name, labels = base_name(model, weights, name), _read_labels(labels)
     options: dict[str, object] = {
         "calib": calib and place_name(calib),
         "val": val and place_name(val),
@@ -92,6 +94,7 @@ def export(
         "keep_float": keep_float,
         "labels": labels and digest(*labels),
         "family": family,
+        "description": request.description and digest(repr(request.description)),
     }
     with tempfile.TemporaryDirectory(prefix="edgedet-") as frames:
         images = choose_images(calib, val, Path(frames))
@@ -147,6 +150,13 @@ def _check_options(precision: str, outputs: str, max_drop: float, keep_float: li
         )
     if not max_drop >= 0:
         raise InputError(f"--max-drop is in mAP points of 100 and cannot be {max_drop}. Pass 0 or more.")
+
+
+def _read_labels(labels: Sequence[str] | Mapping[int, str] | None) -> tuple[str, ...] | None:
+    try:
+        return None if labels is None else class_names(labels)
+    except ValueError as error:
+        raise InputError(f"The {error}. Pass one name for each class.") from error
 
 
 def _read_description(description: PathLike | Mapping[str, Any] | None) -> Description | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Collection, Mapping, Sequence
 
 from edgedet.errors import ModelError
 from edgedet.runtime.manifest import Preprocess, Thresholds
@@ -59,8 +59,6 @@ class Description:
             raise ValueError(f"{unknown[0]!r} is none of the keys {', '.join(_REQUIRED + _OPTIONAL)}")
         if absent := [key for key in _REQUIRED if key not in keys]:
             raise ValueError(f"it lacks {', '.join(absent)}, and edgedet does not guess")
-        if isinstance(keys["labels"], str) or not keys["labels"]:
-            raise ValueError("labels must be a list of class names")
         if not isinstance(keys.get("nms", True), bool):
             raise ValueError("nms must be true or false")
         _refuse_quoted("description", keys)
@@ -69,7 +67,7 @@ class Description:
         preprocess = Preprocess(height, width, **given("fit", "pad_value"))
         limits = given("conf", "iou", "max_detections")
         return cls(
-            labels=tuple(map(str, keys["labels"])),
+            labels=class_names(keys["labels"]),
             size=(height, width) if "size" in keys else None,
             fit=preprocess.fit,
             pad_value=preprocess.pad_value,
@@ -97,6 +95,18 @@ class Description:
             return map_outputs(self.decoder, name)
         except (LookupError, TypeError, AttributeError) as error:
             raise wrong_description(f"its decoder is malformed: {error!r}") from error
+
+
+def class_names(labels: Any) -> tuple[str, ...]:
+    """From a list, or from a mapping by id, which is how most frameworks hold them."""
+    if isinstance(labels, Mapping):
+        by_id = {str(key): name for key, name in labels.items()}
+        if by_id.keys() != set(map(str, range(len(by_id)))):
+            raise ValueError("labels by id must have every id from 0 up")
+        labels = [by_id[str(index)] for index in range(len(by_id))]
+    if isinstance(labels, str) or not isinstance(labels, Collection) or not len(labels):
+        raise ValueError("labels must be a list of class names")
+    return tuple(map(str, labels))
 
 
 def _refuse_quoted(key: str, value: Any) -> None:

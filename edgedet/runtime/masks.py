@@ -43,7 +43,10 @@ class Masks:
     def __len__(self) -> int:
         return len(self.bits)
 
-    def __getitem__(self, index: int) -> np.ndarray:
+    def __getitem__(self, index: int | slice | np.ndarray) -> np.ndarray:
+        """One boolean image, or for a slice or a mask a stack of them."""
+        if not isinstance(index, (int, np.integer)):
+            return np.asarray(self.take(np.arange(len(self))[index]))
         left, top, right, bottom = self.windows[index]
         image = np.zeros(self.frame_size, bool)
         image[top:bottom, left:right] = self.crop(index)

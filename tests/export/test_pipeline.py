@@ -28,7 +28,8 @@ def convolutions(graph):
 
 
 def test_names_sizes_and_manifest(tmp_path):
-    (file,) = export(SIGNS_MODEL, formats="tflite", size=(96, 160), labels=list("abcd"), output=tmp_path)
+    labels = {1: "b", 0: "a", 2: "c", 3: "d"}
+    (file,) = export(SIGNS_MODEL, formats="tflite", size=(96, 160), labels=labels, output=tmp_path)
     assert list(tmp_path.iterdir()) == [file.path] == [tmp_path / "signs-96x160-fp32.tflite"]
     manifest = Detector(file.path).manifest
     assert manifest.stages[0].inputs[0].shape == (1, 96, 160, 3) and manifest.labels == tuple("abcd")
@@ -245,6 +246,7 @@ def test_a_gpu_gets_no_float16_file_that_would_overflow(tmp_path):
 
 def test_bad_requests(signs_files, signs_calib, tmp_path):
     (tmp_path / "empty").mkdir()
+    (tmp_path / "taken" / "signs-fp32.onnx").mkdir(parents=True)
     (tmp_path / "cut.onnx").write_bytes(SIGNS_MODEL.read_bytes()[:5000])
     (tmp_path / "cut.mp4").write_bytes(b"\0" * 100)
     bare = onnx.load(SIGNS_MODEL)
@@ -258,6 +260,10 @@ def test_bad_requests(signs_files, signs_calib, tmp_path):
         ({"size": 64_000}, "over the limit"),
         ({"formats": ["coreml"]}, "Choose formats"),
         ({"labels": ["one"]}, "1 labels were given for 4"),
+        ({"labels": tmp_path / "labels.txt"}, "list of class names"),
+        ({"labels": dict(zip((1, 2, 3, 4), "abcd"))}, "every id from 0"),
+        ({"output": tmp_path / "cut.mp4"}, "is a file"),
+        ({"output": tmp_path / "taken", "force": True}, "is a folder"),
         ({"head": "nms-free"}, "does not hold"),
         ({"calib": ""}, "is empty"),
         ({"class_map": {"a": "b"}}, "labelled --val"),

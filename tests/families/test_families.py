@@ -75,6 +75,21 @@ def test_the_own_model_example_runs(scenes, tmp_path, monkeypatch):
     assert names["model"].training
 
 
+def test_another_description_is_another_export(scenes, tmp_path):
+    options = {
+        **onnx_models.described(tmp_path),
+        "formats": "onnx",
+        "val": scenes,
+        "output": tmp_path / "out",
+    }
+    export(**options)
+    export(**options)
+    options["description"].write_text(options["description"].read_text().replace("cxcywh", "cycxhw"))
+    with pytest.raises(EdgedetError, match=r"other options \(description\)"):
+        export(**options)
+    assert export(**options, force=True)[0].verification.agreement >= 0.99
+
+
 def test_requests_that_would_need_a_guess(tmp_path):
     own = torch_models.centernet(tmp_path)
     keys, bare = own["description"], onnx_models.yolov7(tmp_path)["model"]

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 from ultralytics import YOLO
@@ -56,6 +57,33 @@ def test_a_file_detects_what_its_export_does(build, scenes, tmp_path):
     results = [list(map(Detector(path), find_images(scenes))) for path in (ours.path, options["model"])]
     shared = agreement(*results, conf=0.3, iou=0.95, score_tolerance=0.02)
     assert shared.reference_count >= 10 and np.min([shared.found, shared.confirmed]) >= 0.99
+
+
+def test_ssd_labels_may_start_with_ids_or_be_named_by_numbers(assets, tmp_path):
+    path = shutil.copy(assets / "models" / "exported" / "ssd_mobilenet.tflite", tmp_path)
+    for text, labels in {
+        "0 cat\n2 dog": ("cat", "???", "dog"),
+        "30 km/h\n50 km/h": ("30 km/h", "50 km/h"),
+    }.items():
+        (tmp_path / "ssd_mobilenet.txt").write_text(text)
+        assert Detector(path).labels == labels
+
+
+def test_a_file_is_refused_for_its_kind_of_model_unless_it_is_described(tmp_path):
+    path = onnx_models.yolov9(tmp_path)["model"]
+
+    def titled(title):
+        model = onnx.load(path)
+        notes = {entry.key: entry.value for entry in model.metadata_props}
+        onnx.helper.set_model_props(model, {**notes, "description": title})
+        onnx.save(model, path)
+        return path
+
+    assert Detector(titled("Ultralytics YOLOv9t model trained on yolo_vs_rtdetr/data.yaml")).labels
+    with pytest.raises(EdgedetError, match="RT-DETR"):
+        Detector(titled("Ultralytics rt-detr-l model trained on coco.yaml"))
+    onnx_models.described(tmp_path)
+    assert Detector(titled("Ultralytics rt-detr-l model trained on coco.yaml")).labels == ("a", "b", "c")
 
 
 def test_an_unknown_file_asks_for_a_description(tmp_path):

@@ -46,6 +46,7 @@ def test_masks_follow_their_detections():
     boxes = masks.windows.astype(np.float32)
     found = Detections(boxes, np.linspace(1, 0.5, 6), np.zeros(6, int), ("thing",), masks)
     assert np.array_equal(np.asarray(found[found.scores < 0.75].masks), images[3:])
+    assert np.array_equal(masks[1:3], images[1:3])
     assert found[3].to_dict("rle")["detections"][0]["mask"] == masks.to_rle()[3]
     assert np.asarray(found[:0].masks).shape == (0, *masks.frame_size)
     moved = masks.moved(3, 5, (500, 500))[3]

@@ -53,7 +53,7 @@ def model_name(model: Any) -> str:
     if not isinstance(model, (str, os.PathLike)):
         return type(model).__name__.lower()
     library, _, name = str(model).partition(":")
-    return name if library in _LIBRARIES and name else Path(model).name
+    return name if library in _LIBRARIES and name else Path(os.path.abspath(model)).name  # noqa: PTH100 Links keep their names.
 
 
 def _is_hub_name(model: Any) -> bool:
@@ -71,7 +71,7 @@ def _library_of(module: Any) -> str:
         return _LIBRARIES[package]
     raise InputError(
         f"edgedet does not know the preprocessing and outputs of {type(module).__name__}. Pass a description "
-        "(see docs/models.md), or for an Ultralytics model its .pt file."
+        "(see docs/models.md), an Ultralytics model's .pt file, or the folder of transformers' save_pretrained."
     )
 
 

@@ -152,9 +152,9 @@ def _decoded(decoder: Parameters, outputs: Outputs, classes: int, size: Size) ->
         return table[:, first : first + width].astype(np.float64)
 
     boxes = columns("boxes", 4)
-    if decoder["box_format"] == "cxcywh":
+    if decoder["box_format"] in ("cxcywh", "cycxhw"):
         boxes = plain.around(boxes[:, :2], boxes[:, 2:])
-    elif decoder["box_format"] == "yxyx":
+    if decoder["box_format"] in ("yxyx", "cycxhw"):
         boxes = boxes[:, [1, 0, 3, 2]]
     if "class_ids" in decoder:
         scores = np.where(columns("class_ids", 1).round() == np.arange(classes), columns("scores", 1), -1)

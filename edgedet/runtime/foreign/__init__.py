@@ -23,7 +23,12 @@ def translate(path: Path, engine: Engine) -> Manifest:
         shapes = [list(tensor.shape) for tensor in declared.inputs]
         raise ModelError(f"it takes {shapes}, not one image. Export it with one input and a batch of 1.")
     layout = "nhwc" if declared.inputs[0].shape[3] == 3 else "nchw"
-    notes = ultralytics.read_notes(path, engine.metadata)
+    try:
+        notes = ultralytics.read_notes(path, engine.metadata)
+    except ModelError:
+        if not sidecar.is_file():
+            raise
+        notes = None
     is_ssd = ssd.has_post_process(path, declared)
     if sidecar.is_file():
         tool, description = sidecar.name, Description.read(sidecar)

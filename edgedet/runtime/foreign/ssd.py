@@ -57,8 +57,9 @@ def _labels(text: str) -> list[str]:
     """One name a line, after the background's if that is listed, or lines of a class id and its name."""
     lines = [line.strip() for line in text.strip().splitlines()]
     numbered = [match for line in lines if (match := re.fullmatch(r"(\d+):?\s+(.+)", line))]
-    if lines and len(numbered) == len(list(filter(None, lines))):
-        names = {int(match[1]): match[2] for match in numbered}
+    names = {int(match[1]): match[2] for match in numbered}
+    # Ids start at 0 or 1. Other numbers belong to the names, as in "30 km/h".
+    if names.keys() & {0, 1} and len(numbered) == len(list(filter(None, lines))):
         lines = [names.get(index, _UNUSED) for index in range(min(max(names), _MAX_CLASS_ID) + 1)]
     if not lines or "" in lines:
         raise ModelError("its label file is empty or has a blank line. Write one label on every line.")

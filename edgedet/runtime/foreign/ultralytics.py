@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from edgedet.errors import ModelError
-from edgedet.runtime.description import Description, read_text
+from edgedet.runtime.description import Description, class_names, read_text
 from edgedet.runtime.manifest import Stage
 
 _PRECISIONS = {"8": "int8", "16": "fp16", "32": "fp32", "none": "fp32", "null": "fp32"}
@@ -34,9 +34,8 @@ def read_notes(path: Path, metadata: Mapping[str, str]) -> Notes | None:
         if not {"names", "stride"} <= entries.keys():
             return None
         names, size = _literal(entries["names"]), _literal(entries.get("imgsz"))
-        by_id = dict(enumerate(names)) if isinstance(names, list) else {int(key): names[key] for key in names}
         notes = Notes(
-            labels=tuple(str(by_id[index]) for index in range(len(by_id))),
+            labels=class_names(names),
             stride=int(entries["stride"]),
             size=(int(size[0]), int(size[1])) if size else None,
             tool=f"ultralytics {entries['version']}" if "version" in entries else "yolov5",
@@ -46,8 +45,8 @@ def read_notes(path: Path, metadata: Mapping[str, str]) -> Notes | None:
         raise ModelError(
             f"The metadata of '{path}' is damaged ({error!r}). Export the model again."
         ) from error
-    is_detr = re.search("rt-?detr", f"{entries.get('head')} {entries.get('description')}", re.IGNORECASE)
-    task = "RT-DETR" if is_detr else entries.get("task", "detect")
+    model = entries.get("head") or str(entries.get("description")).partition(" trained on")[0]
+    task = "RT-DETR" if re.search("rt-?detr", str(model), re.IGNORECASE) else entries.get("task", "detect")
     if task != "detect":
         raise ModelError(f"'{path}' is a {task} model. Pass a YOLO detection model.")
     return notes
