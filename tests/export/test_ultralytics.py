@@ -59,9 +59,20 @@ def lively_checkpoint(path, config, classes):
             branch[-1].bias.fill_(-2)
         for layer in getattr(head, "dec_score_head", ()):
             layer.bias.fill_(-1)
+        if "seg" in config:
+            _centre_masks(head)
     task = "segment" if "seg" in config else "detect"
     torch.save({"model": model.eval().half(), "train_args": {"imgsz": 160, "task": task}}, path)
     return path
+
+
+def _centre_masks(head):
+    """Equal prototypes under coefficients that sum to 0 fill half of a box. A sliver's IoU would be noise."""
+    head.proto.cv3.bn.weight.fill_(0.5)
+    head.proto.cv3.bn.bias.fill_(0.2)
+    for branch in (*head.cv4, *getattr(head, "one2one_cv4", ())):
+        branch[-1].weight -= branch[-1].weight.mean(0)
+        branch[-1].bias.zero_()
 
 
 def assert_matches_ultralytics(checkpoint, files, images, size, **options):
@@ -100,7 +111,7 @@ def test_each_family_in_float_and_int8(config, classes, head, scenes, tmp_path):
         checkpoint, files, find_images(scenes), SIZE, **({"nms": False} if head else {})
     )
     # Random weights have no accuracy to keep: this shows that INT8 converts, runs and finds the same things.
-    for file in export(checkpoint, calib=scenes, max_drop=100, min_mask_iou=0.5, **options):
+    for file in export(checkpoint, calib=scenes, max_drop=100, min_mask_iou=0.8, **options):
         assert file.int8_share > 0.9 and file.verification.agreement > 0.7
 
 

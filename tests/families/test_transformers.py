@@ -70,7 +70,7 @@ def test_a_padded_frame_gives_what_transformers_gives_it_in_a_batch(saved, tmp_p
     ("file", "changes", "message"),
     [
         ("config.json", {"model_type": "conditional_detr"}, "'conditional_detr'.*one of these: detr"),
-        ("config.json", {"architectures": ["DetrForSegmentation"]}, "predicts masks"),
+        ("config.json", {"architectures": ["DetrForSegmentation"]}, "panoptic head"),
         ("config.json", {"num_queries": 13}, "do not fit its config.json.*query"),
         ("config.json", {"d_model": "wide"}, "cannot load"),
         ("preprocessor_config.json", {"image_mean": [None, 0, 0]}, "impossible mean"),
@@ -112,7 +112,7 @@ def test_a_pickle_needs_trust_and_the_folders_code_never_runs(folder):
     )
     with pytest.raises(EdgedetError, match="--trust"):
         load_source(folder, Request())
-    model, _ = read_pretrained(str(folder), ["detr"], trust=True)
+    model, _ = read_pretrained(str(folder), {"detr": "AutoModelForObjectDetection"}, trust=True)
     assert model.class_labels_classifier.weight.equal(weights["class_labels_classifier.weight"])
 
 
@@ -128,7 +128,7 @@ def test_a_timm_backbone_as_transformers_4_named_it_is_not_fetched(folder):
         use_pretrained_backbone=True,
         **old,
     )
-    model, _ = read_pretrained(str(folder), ["detr"], trust=False)
+    model, _ = read_pretrained(str(folder), {"detr": "AutoModelForObjectDetection"}, trust=False)
     assert model.config.backbone_config.backbone == "test_resnet"
 
 
