@@ -39,8 +39,7 @@ def tables(files: Files) -> Iterator[str]:
         square, wide, peer_rates = (list(map(max, zip(*side))) for side in zip(*runs))
         rows.append([format])
         for our_rate, peer_rate in zip(square, peer_rates):
-            ratio = our_rate / peer_rate
-            speedup = f"{ratio:.2f}x" if format == "openvino" else at_least(ratio, 2)
+            speedup = at_least(our_rate / peer_rate, 1 if format == "openvino" else 2)
             rows[-1] += [f"{our_rate:.0f}", f"{peer_rate:.0f}", speedup]
         rows[-1].append(f"{wide[0]:.0f}")
     running = ["edgedet, once running", "Ultralytics", "Speed-up"]

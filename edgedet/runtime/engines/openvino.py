@@ -28,6 +28,8 @@ class OpenVINO:
         if accelerator == CPU:
             # Left alone, OpenVINO drops to 16 bits on some CPUs, and the file is no longer the one verified.
             settings.update(INFERENCE_NUM_THREADS=threads, INFERENCE_PRECISION_HINT="f32")
+            # Pinned, every engine starts at the first core, and those that run side by side share it.
+            settings.update(ENABLE_CPU_PINNING=False)
         else:
             offered = [*self.accelerators(), CPU]
             # With several GPUs, "gpu" stands for "gpu.0".
