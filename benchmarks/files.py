@@ -41,6 +41,16 @@ def run_process(command: Sequence[object]) -> Cost:
     return Cost(time.perf_counter() - started, int(done.stderr.split()[-1]) * 1024 / 1e6)
 
 
+def _boxes_to_polygons(labels: Path) -> None:
+    """Ultralytics calibrates a segmentation model only on a dataset with polygons, though it reads just the images."""
+    rows = []
+    for name, *box in map(str.split, labels.read_text().splitlines()):
+        x, y, width, height = map(float, box)
+        left, top, right, bottom = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        rows.append(f"{name} {left} {top} {right} {top} {right} {bottom} {left} {bottom}\n")
+    labels.write_text("".join(rows))
+
+
 @dataclass(frozen=True)
 class Files:
     work: Path
@@ -87,6 +97,8 @@ class Files:
         if not data.exists():
             shutil.copytree(ASSETS / "data" / "coco128", data)
             subprocess.run(["chmod", "-R", "u+w", data], check=True)
+            for labels in data.glob("labels/*/*.txt"):
+                _boxes_to_polygons(labels)
         options = {
             "imgsz": list(size),
             **({"quantize": 8, "data": str(data / "data.yaml")} if precision == "int8" else {}),
