@@ -9,7 +9,7 @@ from edgedet.errors import EdgedetError
 if TYPE_CHECKING:
     from edgedet.runtime import Detections, Detector, Segmenter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Detections", "Detector", "EdgedetError", "Segmenter"]
 
 
