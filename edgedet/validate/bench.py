@@ -90,13 +90,8 @@ def benchmark(
         benchmark_model: LiteRT's program of that name, built for the phone.
     """
     gates = Gates(max_latency=max_latency)
-    counts = (
-        []
-        if threads is None or isinstance(threads, str)
-        else [threads]
-        if isinstance(threads, int)
-        else threads
-    )
+    threads = [threads] if isinstance(threads, int) else threads
+    counts = [] if threads is None or isinstance(threads, str) else threads
     if min([runs, *counts]) < 1 or warmup < 0 or not (duration is None or 0 < duration < math.inf):
         raise InputError(
             "--runs and --threads must be at least 1, --warmup at least 0, and --duration above 0."
