@@ -112,6 +112,6 @@ class RtspCamera(Camera):
         ) as connection:
             encoding = {"preset": "ultrafast", "tune": "zerolatency", "g": str(RATE // 2)}
             stream = connection.add_stream("h264", rate=RATE, options=encoding)
-            stream.height, stream.width = self._image.shape[:2]
+            stream.codec_context.height, stream.codec_context.width = self._image.shape[:2]
             for image in self:
                 connection.mux(stream.encode(av.VideoFrame.from_ndarray(image)))

@@ -11,7 +11,7 @@ def write_video(path, count, *, codec="h264", turn=0, mirror=False, **muxing):
     scenes = [draw_scene(seed).image for seed in range(min(count, 3))]
     with av.open(str(path.absolute()), "w", container_options=muxing) as container:
         stream = container.add_stream(codec, rate=30, options={"preset": "superfast", "g": "12"})
-        stream.height, stream.width = scenes[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = scenes[0].shape[:2]
         stream.set_display_rotation(turn, hflip=mirror)
         for number in range(count):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(numbered(scenes[number % 3], number))))

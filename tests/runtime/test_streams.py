@@ -117,7 +117,7 @@ def test_a_large_frame_scaled_by_ffmpeg_gives_the_same_boxes(detector, tmp_path,
     with av.open(str(tmp_path / "large.mp4"), "w") as container:
         stream = container.add_stream("h264", rate=30, options={"crf": "10"})
         stored = np.rot90(scene, -turn // 90).copy()
-        stream.height, stream.width = stored.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = stored.shape[:2]
         stream.set_display_rotation(turn)
         container.mux([*stream.encode(av.VideoFrame.from_ndarray(stored)), *stream.encode(None)])
     (result,) = detector.stream(tmp_path / "large.mp4", 0.5)
