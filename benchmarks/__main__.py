@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -42,6 +43,10 @@ def main() -> None:
         "--work", type=Path, default=Path(__file__).parent / "work", help="keeps exported files"
     )
     arguments = parser.parse_args()
+    # Ultralytics and the engines stay offline; CI is what silences OpenVINO and NNCF.
+    os.environ.update(
+        YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", ORT_DISABLE_TELEMETRY="1", CI="true"
+    )
     files = Files(arguments.work.resolve(), arguments.peer_python)
     print(f"{Machine.this()}; {', '.join(f'{name} {version(name)}' for name in _PACKAGES)}.\n")
     for section in arguments.sections or SECTIONS:

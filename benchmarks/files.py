@@ -16,11 +16,6 @@ MODELS = ("yolov8n", "yolo26n")
 SUFFIXES = {"onnx": ".onnx", "tflite": ".tflite", "openvino": ".xml"}
 FORMATS = tuple(SUFFIXES)
 
-# Ultralytics and the engines stay offline; CI is what silences OpenVINO and NNCF.
-os.environ.update(
-    YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", ORT_DISABLE_TELEMETRY="1", CI="true"
-)
-
 _VARIANTS = {"": (), "384x640": ("--frame", "1920x1080"), "nms-free": ("--head", "nms-free")}
 _PEER_FORMATS = {"onnx": "onnx", "tflite": "litert", "openvino": "openvino"}
 _PEER_NAMES = {"onnx": "{}.onnx", "tflite": "{}.tflite", "openvino": "{}_openvino_model"}
