@@ -50,6 +50,7 @@ def check_replaceable(paths: Sequence[Path], options: Mapping[str, Any]) -> None
         raise InputError(
             f"'{path}' exists and is no edgedet export. Pass --force to replace it, or another -o."
         )
+    # A file cannot be judged by an option that its release did not record.
     changed = [name for name in earlier if earlier[name] != options.get(name)]
     if changed:
         raise InputError(

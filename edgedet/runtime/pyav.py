@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from edgedet.extras import require
@@ -18,5 +19,6 @@ def one_thread() -> dict[str, int]:
     return {"threads": 1} if _version() >= 17 else {}
 
 
+@lru_cache(maxsize=1)
 def _version() -> int:
     return int(require("av", "video").__version__.partition(".")[0])

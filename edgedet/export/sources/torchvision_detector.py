@@ -64,9 +64,8 @@ def from_name(name: str, request: Request) -> Source:
     else:
         classes = class_count(name, state, "head.classification_head", "head.regression_head")
     detector = torchvision.models.get_model(name, weights=None, weights_backbone=None, num_classes=classes)
-    if name.startswith("ssdlite") and len(state.get(_SSDLITE_TAIL, ())) > len(
-        detector.get_parameter(_SSDLITE_TAIL)
-    ):
+    tail = state.get(_SSDLITE_TAIL, ())
+    if name.startswith("ssdlite") and len(tail) > len(detector.get_parameter(_SSDLITE_TAIL)):
         _widen_tail(detector, classes)
     fill(name, detector, state)
     assert request.weights is not None

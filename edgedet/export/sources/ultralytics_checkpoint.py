@@ -17,6 +17,7 @@ from edgedet.export.sources.head import Pixels, head_source
 from edgedet.export.sources.plain import final_rows, with_masks
 from edgedet.extras import require
 from edgedet.runtime.decoders import Candidates
+from edgedet.runtime.description import class_names
 from edgedet.runtime.manifest import Thresholds
 
 torch = require("torch", "ultralytics")
@@ -38,7 +39,7 @@ _RENAMED = {"Silence": "Identity", "YOLOv10DetectionModel": "DetectionModel"}
 def load(path: Path, request: Request) -> Source:
     network, trained = _read_network(path, request.trust)
     size, head = request.input_size(trained, int(network.stride.max())), network.model[-1]
-    labels = [str(network.names[index]) for index in range(len(network.names))]
+    labels = class_names(network.names)
     origin = {"model": path.name, "framework": f"ultralytics {ultralytics.__version__}"}
     variant, head.export = size_variant(size, trained), True
     if type(head).__name__ == _QUERY_HEAD:
